@@ -1,0 +1,43 @@
+"""What every source of rooms yields."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Split = Literal["train", "val"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    """A labelled room, in metres with z up. Its arrays are never written to."""
+
+    name: str
+    xyz: np.ndarray  # (N, 3), finite; float64 if the room may lie far from the origin
+    colors: np.ndarray | None = None  # (N, 3) float32, 0 to 1
+    boxes: np.ndarray  # (M, 7) float64
+    labels: np.ndarray  # (M,) int64, into the set's classes
+    # (N,) any number for each object of a detected class, -1 elsewhere. Where it is known, points
+    # vote for their own object; otherwise for the boxes that hold them.
+    instances: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneSet:
+    """One split of a data set. Scenes are read when asked for, so its size costs no memory."""
+
+    classes: tuple[str, ...]
+    mean_sizes: np.ndarray  # (C, 3), each class's usual size
+    oriented: bool  # whether boxes have a yaw
+    names: Sequence[str]
+    read: Callable[[str], Scene]  # by name; picklable, for loader workers
+    label_version: str | None = None  # where a data set has several, such as "v1"
+    # How many times larger than furniture the objects are. Every radius is multiplied by it.
+    scale: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> Scene:
+        return self.read(self.names[index])

@@ -1,0 +1,75 @@
+"""Upright boxes.
+
+A box is seven numbers, (x, y, z, dx, dy, dz, yaw): its true centre and full sizes in metres, z up,
+and the angle of its dx side, counter-clockwise from +x. Other conventions are converted where a
+file is read, and nowhere else.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Angle = TypeVar("Angle", float, np.ndarray, Tensor)
+
+# The bottom face counter-clockwise, then the top face above it.
+CORNER_SIGNS = tuple((x, y, z) for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+EDGES = tuple(
+    edge for i in range(4) for edge in ((i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4))
+)
+
+
+@dataclass(frozen=True)
+class BoxSet:
+    """The named boxes of one scan: its labels, or what a detector found in it."""
+
+    boxes: np.ndarray  # (M, 7) float64
+    labels: list[str]  # M class names
+    scores: np.ndarray | None = None  # (M,); labels have none
+    transform: np.ndarray | None = (
+        None  # (4, 4), from the scan's frame to the boxes', if they differ
+    )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def wrap_angle(angle: Angle) -> Angle:
+    """The same direction, in [-π, π)."""
+    return (angle + math.pi) % math.tau - math.pi
+
+
+def turn(vectors: Tensor, angle: Tensor) -> Tensor:
+    """Turn (..., 2+) vectors counter-clockwise about z by (...) angles."""
+    x, y = vectors[..., 0], vectors[..., 1]
+    cos, sin = angle.cos(), angle.sin()
+    turned = torch.stack([x * cos - y * sin, x * sin + y * cos], dim=-1)
+    return torch.cat([turned, vectors[..., 2:].expand(*turned.shape[:-1], -1)], dim=-1)
+
+
+def corners(boxes: Tensor) -> Tensor:
+    """Corners (..., 8, 3) of (..., 7) boxes, in the order of `CORNER_SIGNS`."""
+    # Stacked from the sizes, since a constant table would have to be copied to the device.
+    half = (boxes[..., 3:6] / 2).unbind(-1)
+    signed = [{1: length, -1: -length} for length in half]
+    local = torch.stack(
+        [signed[axis][signs[axis]] for signs in CORNER_SIGNS for axis in range(3)], -1
+    )
+    return boxes[..., None, :3] + turn(local.unflatten(-1, (8, 3)), boxes[..., 6:])
+
+
+def hulls(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Lowest and highest corner, (..., 3) each, of the axis-aligned bounds of (..., 7) boxes."""
+    dx, dy, dz = boxes[..., 3:6].abs().unbind(-1)
+    cos, sin = boxes[..., 6].cos().abs(), boxes[..., 6].sin().abs()
+    half = torch.stack([dx * cos + dy * sin, dx * sin + dy * cos, dz], dim=-1) / 2
+    return boxes[..., :3] - half, boxes[..., :3] + half
+
+
+def contains(boxes: Tensor, xyz: Tensor) -> Tensor:
+    """Whether each of (..., M, 7) boxes holds each of (..., N, 3) points, faces included."""
+    local = turn(xyz[..., None, :, :] - boxes[..., None, :3], -boxes[..., 6:])  # (..., M, N, 3)
+    return (local.abs() <= boxes[..., None, 3:6].abs() / 2).all(dim=-1)
