@@ -1,0 +1,8 @@
+"""Any scan file or array, as clean points in metres with z up."""
+
+from .cloud import Cloud
+from .formats import SCAN_SUFFIXES, read_points
+from .load import Scan, load_scan
+from .options import ScanOptions
+
+__all__ = ["SCAN_SUFFIXES", "Cloud", "Scan", "ScanOptions", "load_scan", "read_points"]
