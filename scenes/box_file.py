@@ -1,0 +1,152 @@
+"""The box file: one JSON format for labels and detections, so that either can become the other."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..utils.boxes import BoxSet, corners
+from ..utils.errors import InputError
+from ..utils.files import write_text
+
+FORMAT_VERSION = 1
+MAX_JSON_BYTES = 256 * 2**20  # about a million boxes
+# Decoded headings can pass a full turn by a little. Past this, the number is in degrees.
+MAX_RADIANS = 3 * math.pi
+_OTHER_NAMES_FOR_YAW = ("angle", "heading", "orientation", "quaternion", "rotation", "rotations")
+
+
+def read_box_file(path: Path) -> BoxSet:
+    """Read labels or detections. Beside scored boxes, one without a score gets 1."""
+    return parse_box_file(read_json(Path(path)), Path(path))
+
+
+def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
+    version = document.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version!r}, and this votelab reads {FORMAT_VERSION}. "
+            "Upgrade votelab."
+        )
+    entries = objects_under(document, "boxes", path)
+    boxes, labels, scores = [], [], []
+    for number, entry in enumerate(entries, start=1):
+        where = f"{path}, box {number}"
+        labels.append(class_name(entry, "label", where))
+        center, size = numbers(entry, "center", (3,), where), sizes(entry, "size", where)
+        boxes.append([*center, *size, _yaw(entry, where)])
+        scores.append(numbers(entry, "score", (), where) if "score" in entry else 1.0)
+    return BoxSet(
+        np.array(boxes, dtype=np.float64).reshape(-1, 7),
+        labels,
+        np.array(scores) if any("score" in entry for entry in entries) else None,
+        _transform(document, path) if "transform" in document else None,
+    )
+
+
+def write_box_file(path: Path, found: BoxSet) -> None:
+    """Write one box a line. With a transform, each also gets its corners in the scan's frame."""
+    boxes = np.array(found.boxes, dtype=np.float64).reshape(-1, 7)
+    header = f'"format_version": {FORMAT_VERSION}'
+    if found.transform is not None:
+        header += f',\n"transform": {json.dumps(found.transform.tolist())}'
+        back = np.linalg.inv(found.transform)
+        in_scan = corners(torch.from_numpy(boxes)).numpy() @ back[:3, :3].T + back[:3, 3]
+
+    lines = []
+    for index, box in enumerate(boxes.round(6).tolist()):
+        entry: dict[str, object] = {"label": found.labels[index]}
+        if found.scores is not None:
+            entry["score"] = float(found.scores[index])  # whole, since rounding would make ties
+        entry |= {"center": box[:3], "size": box[3:6], "yaw": box[6]}
+        if found.transform is not None:
+            entry["corners"] = in_scan[index].round(6).tolist()
+        lines.append("\n  " + json.dumps(entry, ensure_ascii=False, allow_nan=False))
+    write_text(Path(path), f'{{{header},\n"boxes": [{",".join(lines)}\n]}}\n')
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object, with every key in lower case and null members left out."""
+
+    def tidy(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = {key.strip().lower(): value for key, value in pairs}
+        if len(members) < len(pairs):
+            raise ValueError(f"an object repeats one of its keys, {[key for key, _ in pairs]}")
+        return {key: value for key, value in members.items() if value is not None}
+
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_JSON_BYTES >> 20} MB, too large for a file of boxes."
+        )
+    try:
+        document = json.loads(path.read_bytes(), object_pairs_hook=tidy)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Mend it and save as UTF-8.") from None
+    if not isinstance(document, dict):
+        raise InputError(f'{path} must hold one JSON object, such as {{"boxes": [...]}}.')
+    return document
+
+
+def objects_under(document: dict[str, Any], key: str, path: Path) -> list[dict[str, Any]]:
+    entries = document.get(key)
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f'{path} needs "{key}", a list of objects, which may be empty: [].')
+    return entries
+
+
+def class_name(entry: dict[str, Any], key: str, where: str) -> str:
+    name = entry.get(key)
+    if type(name) not in (str, int) or not str(name).strip():
+        raise InputError(f'{where}: "{key}" must be the name of a class, {_found(entry, key)}.')
+    return str(name).strip()
+
+
+def numbers(entry: dict[str, Any], key: str, shape: tuple[int, ...], where: str) -> np.ndarray:
+    """The finite numbers under `key`, which must have `shape`."""
+    try:
+        values = np.array(entry.get(key), dtype=np.float64)
+        if values.shape == shape and np.isfinite(values).all():
+            return values
+    except (TypeError, ValueError, OverflowError):
+        pass
+    wanted = f"{' × '.join(map(str, shape))} finite numbers" if shape else "a finite number"
+    raise InputError(f'{where}: "{key}" must be {wanted}, {_found(entry, key)}.')
+
+
+def sizes(entry: dict[str, Any], key: str, where: str) -> np.ndarray:
+    size = numbers(entry, key, (3,), where)
+    if (size < 0).any():
+        raise InputError(f'{where}: "{key}" is {size.tolist()}. Give full lengths, none negative.')
+    return size
+
+
+def _found(entry: dict[str, Any], key: str) -> str:
+    return f"not {entry[key]!r:.80}" if key in entry else f"and is not among {list(entry)}"
+
+
+def _yaw(entry: dict[str, Any], where: str) -> float:
+    for tilt in ("pitch", "roll"):
+        if tilt in entry and numbers(entry, tilt, (), where) != 0:
+            raise InputError(
+                f"{where} is tilted ({tilt} {entry[tilt]}), and boxes must be upright. "
+                f'Draw the upright box around the object and remove "{tilt}".'
+            )
+    if "yaw" not in entry and not any(key in entry for key in _OTHER_NAMES_FOR_YAW):
+        return 0.0
+    yaw = float(numbers(entry, "yaw", (), where))
+    if abs(yaw) > MAX_RADIANS:
+        raise InputError(f'{where}: "yaw" is {yaw:g}, which looks like degrees. Give radians.')
+    return yaw
+
+
+def _transform(document: dict[str, Any], path: Path) -> np.ndarray:
+    transform = numbers(document, "transform", (4, 4), str(path))
+    if not np.allclose(transform[3], (0, 0, 0, 1)) or np.linalg.matrix_rank(transform[:3, :3]) < 3:
+        raise InputError(
+            f'{path}: "transform" must be invertible and end in the row [0, 0, 0, 1]. '
+            "Write it row by row."
+        )
+    return transform
