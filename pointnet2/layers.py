@@ -1,0 +1,118 @@
+"""Pointwise layers on (..., C) tensors. Channels come last everywhere."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn import functional
+
+from .backends import backend_name, is_plain, load_backend
+
+
+class BatchNorm(nn.Module):
+    """Batch norm over every axis but the last, with an optional ReLU in the same pass."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    eps = 1e-5
+
+    def __init__(self, channels: int, momentum: float = 0.1) -> None:
+        super().__init__()
+        self.momentum = momentum
+        self.synchronised = False  # whether the batch spans all processes
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("running_mean", torch.zeros(channels))
+        self.register_buffer("running_var", torch.ones(channels))
+
+    def forward(self, x: Tensor, relu: bool = False) -> Tensor:
+        # PyTorch's own norm loses digits on a tall CPU matrix, and cannot synchronise CPUs.
+        compiled = backend_name(x.device) == "numba" and x.dtype != torch.float64 and not is_plain()
+        if not (self.training and (compiled or self.synchronised)):
+            return self._builtin(x).relu_() if relu else self._builtin(x)
+        rows = x.reshape(-1, x.shape[-1])
+        if compiled:
+            kernels = load_backend(x.device)
+            rows, moments = kernels.measure(rows.float().contiguous())
+            rows = kernels.activate(rows, self.activation(moments, len(rows), relu))
+        else:
+            wide = rows.double()
+            moments = torch.stack([wide.sum(dim=0), wide.square().sum(dim=0)])
+            scale, shift, floor = self.activation(moments, len(rows), relu)
+            rows = torch.addcmul(shift, rows, scale).clamp(min=floor.detach())
+        return rows.view(x.shape).to(x.dtype)
+
+    def activation(self, moments: Tensor | None = None, rows: int = 0, relu: bool = True) -> Tensor:
+        """Scale, shift and floor, (3, C), such that max(x · scale + shift, floor) is this layer.
+
+        Training needs the sums of x and x² over `rows` rows, as (2, C) float64 `moments`, and moves
+        the running statistics.
+        """
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            assert moments is not None
+            count: Tensor | int = rows
+            if self.synchronised:
+                totals = _SumOverProcesses.apply(functional.pad(moments, (0, 1), value=rows))
+                moments, count = totals[:, :-1], totals[0, -1].detach()
+            mean, mean_square = moments / count
+            variance = (mean_square - mean * mean).clamp(min=0)
+            with torch.no_grad():
+                unbiased = variance * (count / (count - (count > 1) * 1))
+                self.running_mean.lerp_(mean.to(self.running_mean), self.momentum)
+                self.running_var.lerp_(unbiased.to(self.running_var), self.momentum)
+        scale = self.weight * (variance + self.eps).rsqrt()
+        floor = torch.full_like(scale, 0 if relu else -torch.inf)
+        return torch.stack([scale, self.bias - mean * scale, floor]).to(self.weight.dtype)
+
+    def _builtin(self, x: Tensor) -> Tensor:
+        # A transposed view of channels-first memory goes in as it lies.
+        channels_first = not x.is_contiguous() and x.dim() > 2
+        y = functional.batch_norm(
+            x.movedim(-1, 1) if channels_first else x.reshape(-1, x.shape[-1]),
+            self.running_mean,
+            self.running_var,
+            self.weight,
+            self.bias,
+            self.training,
+            self.momentum,
+            self.eps,
+        )
+        return y.movedim(1, -1) if channels_first else y.view(x.shape)
+
+
+class Dense(nn.Module):
+    """A linear map, batch norm and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs, bias)
+        self.norm = BatchNorm(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.linear(x), relu=True)
+
+
+class MLP(nn.Sequential):
+    """PointNet++'s stack of `Dense` layers through the given widths, initialised for ReLU."""
+
+    def __init__(self, *widths: int) -> None:
+        super().__init__(*(Dense(*pair) for pair in pairwise(widths)))
+        for layer in self.layers():
+            nn.init.kaiming_normal_(layer.linear.weight)
+
+    def layers(self) -> list[Dense]:
+        return [layer for layer in self if isinstance(layer, Dense)]
+
+
+class _SumOverProcesses(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        total = x.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        return _SumOverProcesses.apply(*gradients)

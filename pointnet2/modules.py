@@ -1,0 +1,49 @@
+"""PointNet++'s two layers: set abstraction on the way down, feature propagation on the way up."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from . import fused
+from .layers import MLP
+from .ops import ball_query, blend_rows, gather_rows, grouping_operation, three_nn
+
+
+class SetAbstraction(nn.Module):
+    """Describe the ball around each centre: an MLP on every member, then the maximum."""
+
+    def __init__(self, channels: int, widths: Sequence[int], radius: float, slots: int) -> None:
+        super().__init__()
+        self.radius, self.slots = radius, slots
+        self.mlp = MLP(3 + channels, *widths)
+
+    def forward(self, xyz: Tensor, features: Tensor, centres: Tensor) -> Tensor:
+        """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
+        members = ball_query(self.radius, self.slots, xyz, centres)
+        if fused.can_fuse(self.mlp, xyz, self.slots):
+            return fused.abstract(self.mlp, xyz, features, centres, members, self.radius)
+
+        offsets = (gather_rows(xyz, members) - centres[:, :, None]) / self.radius
+        grouped = offsets.movedim(-1, 1)  # (B, C, M, S): PyTorch's norm is best at this layout
+        if features.shape[2]:
+            grouped = torch.cat([grouped, grouping_operation(features.mT, members)], dim=1)
+        x = grouped.flatten(2)
+        for layer in self.mlp.layers():
+            x = torch.bmm(layer.linear.weight.expand(len(x), -1, -1), x)
+            x = layer.norm(x.mT, relu=True).mT
+        return x.unflatten(2, members.shape[1:]).max(dim=-1).values.mT.contiguous()
+
+
+class FeaturePropagation(nn.Module):
+    """Carry coarse features to finer points, and merge them with those points' own."""
+
+    def __init__(self, channels: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.mlp = MLP(channels, *widths)
+
+    def forward(self, xyz: Tensor, features: Tensor, coarse_xyz: Tensor, coarse: Tensor) -> Tensor:
+        distances, nearest = three_nn(xyz, coarse_xyz)
+        weights = (distances + 1e-8).reciprocal()
+        weights = (weights / weights.sum(dim=-1, keepdim=True)).to(xyz.dtype)
+        return self.mlp(torch.cat([blend_rows(coarse, nearest, weights), features], dim=-1))
