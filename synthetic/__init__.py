@@ -1,0 +1,58 @@
+"""Simulated scans of furnished rooms, each made from a seed and nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..scenes.scene import Scene, SceneSet, Split
+from ..utils.errors import InputError
+from .classes import CLASSES, MEAN_SIZES
+from .dice import Dice
+
+__all__ = ["CLASSES", "MEAN_SIZES", "open_split", "simulate_room"]
+
+DEFAULT_COUNTS = {"train": 2000, "val": 100}
+PREFIX = "room_"
+
+
+def simulate_room(seed: int) -> Scene:
+    """Build, furnish, scan and label a room. The same seed gives the same scene."""
+    # Imported here, so that naming the classes does not load Numba.
+    from .annotation import annotate
+    from .layouts import furnished_room
+    from .scanner import scan
+
+    if seed < 0:
+        raise InputError(f"The room seed {seed} is negative. Give 0 or more.")
+    rng = Dice(int(seed))
+    room = furnished_room(rng)
+    return annotate(f"{PREFIX}{seed:07d}", room.items, scan(rng, room))
+
+
+def open_split(split: Split, count: int | None = None) -> SceneSet:
+    """Rooms that are simulated when read. Training takes the even seeds, validation the odd."""
+    if split not in DEFAULT_COUNTS:
+        raise InputError(f"There is no simulated split {split!r}. Choose train or val.")
+    count = DEFAULT_COUNTS[split] if count is None else count
+    if count < 1:
+        raise InputError(f"Cannot simulate {count} rooms. Ask for 1 or more.")
+    names = _RoomNames(range(split == "val", 2 * count, 2))
+    return SceneSet(classes=CLASSES, mean_sizes=MEAN_SIZES, oriented=True, names=names, read=_read)
+
+
+def _read(name: str) -> Scene:
+    return simulate_room(int(name.removeprefix(PREFIX)))
+
+
+@dataclass(frozen=True)
+class _RoomNames(Sequence[str]):
+    """Names spelt out on demand, so that millions cost nothing."""
+
+    seeds: range
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, index: Any) -> Any:
+        seed = self.seeds[index]
+        return _RoomNames(seed) if isinstance(seed, range) else f"{PREFIX}{seed:07d}"

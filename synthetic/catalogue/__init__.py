@@ -1,0 +1,1 @@
+"""Objects. Each function draws a construction and its proportions, and returns an `Item`."""

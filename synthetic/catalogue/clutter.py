@@ -1,0 +1,176 @@
+"""Things that get no box, and which a detector must learn to pass over."""
+
+import math
+
+from ..dice import Dice
+from ..item import (
+    BALL,
+    BOX,
+    BUCKET,
+    CUSHION,
+    CYLINDER,
+    DISC,
+    PILLOW,
+    ROUNDED,
+    SHADE,
+    TUB,
+    Item,
+    block,
+    spread,
+)
+
+
+def pillow(rng: Dice, w: float, lean: float) -> Item:
+    z = 0.05 + 0.15 * math.cos(lean)
+    item = Item(None, w, 0.3, 0.4)
+    return item.add(w, rng(0.12, 0.2), z - 0.21, z + 0.21, PILLOW, pitch=lean, soft=0.012)
+
+
+def heap(rng: Dice) -> Item:
+    """Clothes, a blanket or shoes."""
+    item = Item(None, rng(0.25, 0.6), rng(0.2, 0.5), rng(0.07, 0.25))
+    return item.add(item.w, item.d, -item.h / 2, item.h, PILLOW, soft=0.035)
+
+
+def bag(rng: Dice) -> Item:
+    item = Item(None, rng(0.28, 0.5), rng(0.18, 0.32), rng(0.25, 0.55))
+    shape = rng.pick(PILLOW, BALL, CUSHION)
+    return item.add(item.w, item.d, -0.04, item.h, shape, pitch=rng.about(0.5), soft=0.025)
+
+
+def cartons(rng: Dice) -> Item:
+    item, z = Item(None, rng(0.28, 0.65), rng(0.25, 0.5), 0.0), 0.0
+    for level in range(rng.pick(1, 1, 2, 3)):
+        item.h, scale = z + rng(0.14, 0.38), rng(0.7, 1) if level else 1
+        hollow = 0.95 * rng.chance(0.25)
+        item.add(item.w * scale, item.d * scale, z, item.h, yaw=rng.about(0.4), hollow=hollow)
+        z = item.h
+    return item
+
+
+def suitcase(rng: Dice) -> Item:
+    """Or a computer tower, or a speaker."""
+    return block(None, rng(0.38, 0.5), rng(0.17, 0.28), rng(0.38, 0.72), rng.pick(BOX, CUSHION))
+
+
+def basket(rng: Dice) -> Item:
+    item = Item(None, rng(0.45, 0.65), rng(0.35, 0.45), rng(0.2, 0.35))
+    item.attach(heap(rng), 0, 0, item.h - 0.1)
+    return item.add(item.w, item.d, 0, item.h, TUB, hollow=0.9)
+
+
+def plant(rng: Dice, h: float = 0.0) -> Item:
+    h = h or rng(0.6, 1.8)
+    item = Item(None, w := h * rng(0.35, 0.6), w, h).add(w / 2, w / 2, 0, h / 4, BUCKET)
+    item.add(0.03, 0.03, 0, h * 0.7)
+    for _ in rng.times(3, 6):
+        x, y, z = rng.about(w / 2), rng.about(w / 2), rng(0.3, 0.7) * h
+        item.add(w * 0.6, w * 0.6, z, z + h * 0.3, BALL, x=x, y=y, soft=0.06, loss=0.45)
+    return item
+
+
+def lamp(rng: Dice, h: float = 0.0) -> Item:
+    w, stem = rng(0.22, 0.42), rng(0.03, 0.16) if h else 0.035
+    item = Item(None, w, w, h := h or rng(1.3, 1.8)).add(w * 0.6, w * 0.6, 0, 0.03, CYLINDER)
+    item.add(stem, stem, 0, h - 0.1, PILLOW)
+    return item.add(w, w, h - rng(0.15, 0.28), h, rng.pick(SHADE, CYLINDER), hollow=0.9)
+
+
+def person(rng: Dice) -> Item:
+    item = Item(None, 0.55, 0.35, h := rng(1.55, 1.9)).add(0.18, 0.2, h - 0.25, h, BALL)
+    item.add(0.5, 0.27, h * 0.45, h - 0.23, PILLOW, soft=0.02)
+    return item.add(0.16, 0.18, 0, h * 0.52, CYLINDER, x=0.1, soft=0.015, mirror=True)
+
+
+def contraption(rng: Dice) -> Item:
+    """Parts thrown together, standing in for easels, fans, bicycles and all the rest."""
+    item = Item(None, w := rng(0.3, 1.2), d := rng(0.3, 0.6), h := rng(0.4, 1.5))
+    for _ in rng.times(3, 8):
+        z, x, y = rng.pick(0, rng(0, h * 0.7)), rng(-w, w) / 3, rng(-d, d) / 3
+        size = rng.pick((0.04, 0.04), (w * rng(0.3, 0.7), 0.05), (rng(0.1, 0.3), rng(0.1, 0.3)))
+        shape = rng.pick(BOX, DISC, BALL, CYLINDER)
+        item.add(*size, z, rng(z + 0.15, h + 0.05), shape, x=x, y=y, pitch=rng.about(0.7))
+    return item
+
+
+def screen(rng: Dice, w: float = 0.0) -> Item:
+    w, foot = w or rng(0.4, 0.65), rng(0.05, 0.16)
+    item = Item(None, w, 0.2, foot + w * 0.6).add(0.22, 0.18, 0, 0.02).add(0.06, 0.04, 0, 0.3)
+    return item.add(w, rng(0.03, 0.07), foot, item.h, y=0.03, pitch=0.05, loss=rng(0, 0.8) ** 2)
+
+
+def appliance(rng: Dice) -> Item:
+    """A microwave, printer or coffee machine."""
+    return block(None, rng(0.22, 0.55), rng(0.25, 0.4), rng(0.2, 0.38), rng.pick(BOX, CUSHION))
+
+
+def trinket(rng: Dice) -> Item:
+    """Something that is left on a table."""
+    kind = rng.weighted({"papers": 4, "bottle": 4, "lump": 3, "laptop": 0.7, "plant": 0.5})
+    if kind == "papers":
+        return block(None, rng(0.18, 0.36), rng(0.14, 0.26), rng(0.1, 0.4) ** 2)
+    if kind == "bottle":
+        return block(None, w := rng(0.06, 0.14), w, rng(0.08, 0.3), rng.pick(CYLINDER, SHADE))
+    if kind == "laptop":
+        return block(None, 0.33, 0.23, 0.02).add(0.33, 0.015, 0, 0.23, y=-0.14, pitch=0.3)
+    if kind == "plant":
+        return plant(rng, rng(0.25, 0.6))
+    item = Item(None, rng(0.1, 0.32), rng(0.1, 0.25), rng(0.06, 0.24))
+    return item.add(item.w, item.d, 0, item.h, rng.pick(BOX, PILLOW, BUCKET), soft=0.015)
+
+
+def litter(rng: Dice, host: Item, z: float, density: float, y: float = 0.0, d: float = 0) -> Item:
+    """Leave things on a surface: at most `density` to the square metre, and often none."""
+    d = d or host.d
+    for _ in range(int(max(0, rng(-0.3, 1)) * density * host.w * d + rng(0, 0.9))):
+        x, offset = rng(-0.4, 0.4) * (host.w - 0.15), rng(-0.4, 0.4) * (d - 0.15)
+        host.attach(trinket(rng), x, y + offset, z, rng.pick(0, rng(0, 6.3)))
+    return host
+
+
+def radiator(rng: Dice) -> Item:
+    item = Item(None, rng(0.6, 1.9), rng(0.09, 0.26), rng(0.3, 0.75))
+    for x, bay in spread(item.w, rng.pick(0.12, 3, 3)):
+        item.add(bay - 0.03, item.d, 0.08, item.h, x=x)
+    return item
+
+
+def machine(rng: Dice) -> Item:
+    """A copier, washing machine or water cooler."""
+    item = Item(None, w := rng(0.35, 0.9), d := rng(0.45, 0.7), h := rng(0.85, 1.25))
+    item.add(w, d, 0.03, h * 0.75, ROUNDED).add(w * 0.8, d * 0.7, h * 0.7, h, y=-0.05)
+    item.add(w * 0.7, 0.08, h * 0.25, h * 0.25 + w * 0.6, DISC, y=d / 2)
+    return item.add(w * rng(0.6, 1.2), d, h * 0.86, h * 0.96, CUSHION, pitch=rng.about(0.15))
+
+
+def hanging(rng: Dice) -> Item:
+    """Coats or towels on hooks."""
+    item = Item(None, rng(0.3, 0.9), rng(0.08, 0.3), rng(0.45, 1.1))
+    for x, bay in spread(item.w, 0.35):
+        item.add(bay, item.d, rng(0, 0.25), item.h, rng.pick(CUSHION, PILLOW), x=x, soft=0.025)
+    return item
+
+
+def fitting(rng: Dice) -> Item:
+    """A dispenser, fuse box or lamp on a wall."""
+    return block(None, rng(0.1, 0.35), rng(0.08, 0.2), rng(0.12, 0.42), rng.pick(BOX, CUSHION))
+
+
+def board(rng: Dice) -> Item:
+    """A whiteboard with its tray."""
+    return block(None, w := rng(1.2, 3.2), 0.025, rng(0.9, 1.25)).add(w, 0.08, 0, 0.03, y=0.04)
+
+
+def television(rng: Dice) -> Item:
+    item = Item(None, w := rng(0.8, 1.5), 0.16, w * 0.58)
+    return item.add(w, 0.06, 0, item.h, y=0.04, pitch=-rng(0, 0.1), loss=rng(0, 0.8))
+
+
+def wall_shelf(rng: Dice) -> Item:
+    item = Item(None, rng(0.5, 1.6), rng(0.18, 0.32), 0.35 * len(levels := rng.times(1, 3)))
+    for level in levels:
+        litter(rng, item.add(item.w, item.d, level * 0.35, level * 0.35 + 0.03), level * 0.35, 22)
+    return item
+
+
+ON_THE_FLOOR = (bag, bag, cartons, cartons, heap, suitcase, basket, plant, lamp, contraption)

@@ -1,0 +1,167 @@
+"""Depth images of convex parts.
+
+Each part is tested only against the pixels that it can cover, a row at a time, in loops that
+compile to vector instructions. A ray is (u, v, 1) in the camera's frame, so its length is a depth.
+"""
+
+import math
+
+import numpy as np
+
+from .item import CENTER, HALF, HOLLOW, PITCH, SHAPE, YAW
+from .room import kernel
+
+NEAR = 0.05
+f32 = np.float32
+ONE, TINY, FAR = f32(1), f32(1e-12), f32(1e6)
+
+Vector = tuple[np.float32, np.float32, np.float32]
+
+
+@kernel
+def axes(yaw: float, pitch: float) -> np.ndarray:
+    """Rows (3, 3) that are a frame's right, forward and up. Pitch lifts its forward axis."""
+    cos, sin, level, lift = math.cos(yaw), math.sin(yaw), math.cos(pitch), math.sin(pitch)
+    forward, up = (-sin * level, cos * level, lift), (sin * lift, -cos * lift, level)
+    return np.array(((cos, sin, 0.0), forward, up))
+
+
+@kernel
+def part_axes(parts: np.ndarray) -> np.ndarray:
+    frames = np.empty((len(parts), 3, 3))
+    for p in range(len(parts)):
+        frames[p] = axes(parts[p, YAW], parts[p, PITCH])
+    return frames
+
+
+@kernel
+def render(
+    parts: np.ndarray,  # (P, 16), in the room's frame
+    frames: np.ndarray,  # (P, 3, 3)
+    eye: np.ndarray,  # (3,)
+    camera: np.ndarray,  # (3, 3), from `axes`
+    us: np.ndarray,  # (W,) float32, evenly spaced about 0
+    vs: np.ndarray,  # (H,) likewise
+    reach: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's depth and part, (H, W) each. The part is -1 where nothing is within reach."""
+    depth = np.full((len(vs), len(us)), reach, np.float32)
+    hit = np.full(depth.shape, -1, np.int32)
+    center, edges, corners = np.empty(3), np.empty((3, 3)), np.empty((8, 3))
+    unit = np.empty((4, 3), np.float32)  # the camera's axes and the eye, in the part's unit cube
+    for p in range(len(parts)):
+        part = parts[p]
+        x, y, z = part[CENTER] - eye[0], part[CENTER + 1] - eye[1], part[CENTER + 2] - eye[2]
+        for i in range(3):
+            center[i] = camera[i, 0] * x + camera[i, 1] * y + camera[i, 2] * z
+        radius = math.sqrt(part[HALF] ** 2 + part[HALF + 1] ** 2 + part[HALF + 2] ** 2)
+        if center[1] - radius > reach or abs(center[0]) - radius > us[-1] * (center[1] + radius):
+            continue
+        for k in range(3):
+            a, b, c, half = frames[p, k, 0], frames[p, k, 1], frames[p, k, 2], part[HALF + k]
+            unit[3, k] = -(a * x + b * y + c * z) / half
+            for i in range(3):
+                along = camera[i, 0] * a + camera[i, 1] * b + camera[i, 2] * c
+                edges[k, i], unit[i, k] = along * half, along / half
+        left, right, bottom, top = _outline(center, edges, corners)
+        first, last = _pixels(left, right, us)
+        lowest, highest = _pixels(bottom, top, vs)
+        if first < last:
+            # Whole groups of eight, since a vector loop's remainder runs one pixel at a time.
+            last = min(len(us), first + (last - first + 7) // 8 * 8)
+            _draw(part, p, unit, us, vs, first, last, lowest, highest, depth, hit)
+    return depth, hit
+
+
+@kernel
+def _outline(center: np.ndarray, edges: np.ndarray, corners: np.ndarray) -> tuple[float, ...]:
+    """The bounds in the image of a box, cut where it passes behind the camera."""
+    for n in range(8):
+        a, b, c = 2 * (n & 1) - 1, (n & 2) - 1, (n & 4) // 2 - 1
+        for i in range(3):
+            corners[n, i] = center[i] + a * edges[0, i] + b * edges[1, i] + c * edges[2, i]
+    left, right, bottom, top = 1e6, -1e6, 1e6, -1e6
+    for n in range(8):
+        x, y, z = corners[n, 0], corners[n, 1], corners[n, 2]
+        for bit in (0, 1, 2, 4):
+            m = n ^ bit
+            if y > NEAR and (bit == 0 or corners[m, 1] <= NEAR):
+                share = (y - NEAR) / (y - corners[m, 1]) if bit else 0.0
+                scale = 1 / (NEAR if bit else y)
+                u = (x + share * (corners[m, 0] - x)) * scale
+                v = (z + share * (corners[m, 2] - z)) * scale
+                left, right, bottom, top = min(left, u), max(right, u), min(bottom, v), max(top, v)
+    return left, right, bottom, top
+
+
+@kernel
+def _pixels(low: float, high: float, grid: np.ndarray) -> tuple[int, int]:
+    step = grid[1] - grid[0]
+    first, last = math.ceil((low - grid[0]) / step), math.floor((high - grid[0]) / step) + 1
+    return max(first, 0), min(last, len(grid))
+
+
+@kernel
+def _draw(
+    part: np.ndarray,
+    index: int,
+    unit: np.ndarray,
+    us: np.ndarray,
+    vs: np.ndarray,
+    first: int,
+    last: int,
+    lowest: int,
+    highest: int,
+    depth: np.ndarray,
+    hit: np.ndarray,
+) -> None:
+    eye, right = (unit[3, 0], unit[3, 1], unit[3, 2]), (unit[0, 0], unit[0, 1], unit[0, 2])
+    a, b, c, d, e = part[SHAPE : SHAPE + 5]
+    shape, curved, hollow = (f32(a), f32(b), f32(c), f32(d), f32(e)), a + b > 0, f32(part[HOLLOW])
+    for row in range(lowest, highest):
+        v = vs[row]
+        x, y = unit[1, 0] + v * unit[2, 0], unit[1, 1] + v * unit[2, 1]
+        z = unit[1, 2] + v * unit[2, 2]
+        # Unsigned, so that there is no check for negative indices to block vector instructions.
+        for column in range(np.uint64(first), np.uint64(last)):
+            u = us[column]
+            ray = (x + u * right[0], y + u * right[1], z + u * right[2])
+            enter, leave = _cube(eye, ray)
+            if curved:
+                start, end = _quadric(eye, ray, shape)
+                enter, leave = max(enter, start), min(leave, end)
+            if hollow:
+                enter = min(_cavity(eye, ray, hollow, enter), max(enter, leave))
+            nearer = (enter <= leave) & (enter > f32(NEAR)) & (enter < depth[row, column])
+            depth[row, column] = enter if nearer else depth[row, column]
+            hit[row, column] = np.int32(index) if nearer else hit[row, column]
+
+
+@kernel
+def _cube(eye: Vector, ray: Vector) -> tuple[np.float32, np.float32]:
+    """Where a ray enters and leaves [-1, 1]³. It leaves first if it misses."""
+    x, y, z = ONE / (ray[0] + TINY), ONE / (ray[1] + TINY), ONE / (ray[2] + TINY)
+    a, b, c = -eye[0] * x, -eye[1] * y, -eye[2] * z
+    return max(a - abs(x), b - abs(y), c - abs(z)), min(a + abs(x), b + abs(y), c + abs(z))
+
+
+@kernel
+def _quadric(eye: Vector, ray: Vector, shape: tuple) -> tuple[np.float32, np.float32]:
+    """The same for a part's curved surface."""
+    (x, y, z), (p, q, r), (a, b, c, d, e) = eye, ray, shape
+    square = a * p * p + b * q * q + c * r * r + TINY
+    linear = a * x * p + b * y * q + (c * z + d * f32(0.5)) * r
+    gap = linear * linear - square * (a * x * x + b * y * y + (c * z + d) * z - e)
+    root, scale = np.sqrt(abs(gap)), ONE / square
+    return (-linear - root) * scale if gap > 0 else FAR, (root - linear) * scale
+
+
+@kernel
+def _cavity(eye: Vector, ray: Vector, width: np.float32, enter: np.float32) -> np.float32:
+    """Where a ray that enters a hollow part meets it: on the bowl, if it came through the mouth."""
+    eye, ray = (eye[0] / width, eye[1] / width, eye[2]), (ray[0] / width, ray[1] / width, ray[2])
+    start, end = _quadric(eye, ray, (ONE, ONE, f32(0.2), f32(-0.4), f32(1.3)))
+    through_mouth = (eye[2] + enter * ray[2] > f32(0.999)) & (start <= enter)
+    inner_start, inner_end = _cube(eye, ray)
+    through_mouth &= inner_start <= enter + f32(1e-4)
+    return max(enter, min(end, inner_end)) if through_mouth else enter
