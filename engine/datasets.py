@@ -25,7 +25,7 @@ def open_dataset(
     looked for in their usual folders under the working directory.
     """
     if data_dir is not None:
-        data_dir = Path(data_dir).resolve()
+        data_dir = Path(data_dir).absolute()
         if not data_dir.is_dir():
             raise InputError(f"--data_dir {data_dir} is not a folder. Check the path.")
     match name, data_dir:
@@ -38,7 +38,7 @@ def open_dataset(
         case "synthetic", _:
             scenes = open_prepared(find_prepared(name, data_dir), split)
         case "custom", Path() as folder:
-            scenes = custom.open_split(folder, split)
+            scenes = custom.open_splits(folder)[split]
         case _:
             raise InputError(f"--dataset {name} needs --data_dir, the folder of labelled scans.")
     if len(scenes) == 0:

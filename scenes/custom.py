@@ -2,20 +2,25 @@
 
 import atexit
 import hashlib
+import json
 import logging
 import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from filelock import FileLock
 
+from ..utils.boxes import wrap_angle
 from ..utils.errors import InputError
+from . import s3dis
 from .label_folder import LabelledScan, read_label_folder, subfolder
 from .layouts import find_prepared, transformed
+from .preparation import Plan, file_stamp, plan_copy
 from .prepared import INDEX_NAME, SPLITS, open_prepared, read_scene, scene_path, write_scene
 from .scans import ScanOptions, load_scan
 from .scene import Scene, SceneSet, Split
@@ -30,15 +35,27 @@ FURNITURE_DIAGONAL = 1.3
 _FOLDER_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation")}
 
 
-def open_split(folder: Path, split: Split) -> SceneSet:
+def open_splits(folder: Path) -> dict[Split, SceneSet]:
+    """Both splits, with one list of classes. Either may be empty."""
     if (folder / INDEX_NAME).exists():
-        return open_prepared(find_prepared("custom", folder), split)
-    scenes = open_splits(folder, ScanOptions())[split]
-    return replace(scenes, read=_Cached(scenes))
+        return {split: open_prepared(find_prepared("custom", folder), split) for split in SPLITS}
+    if any(folder.glob(s3dis.INFO_FILES)):
+        return {split: s3dis.open_split(folder, split) for split in SPLITS}
+    return {
+        split: replace(scenes, read=_Cached(scenes, split))
+        for split, scenes in _open_scans(folder, ScanOptions()).items()
+    }
 
 
-def open_splits(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
-    """Both splits, with one list of classes. A scan is parsed anew whenever it is read."""
+def plan(source: Path, options: ScanOptions) -> Plan:
+    """How to store a copy of labelled scans that take `options` to be read."""
+    splits = _open_scans(source, options)
+    return plan_copy(
+        "custom", splits, lambda split, name: cast(_ScanReader, splits[split].read).stamp(name)
+    )
+
+
+def _open_scans(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
     splits, listed = _find_scans(folder, np.eye(4))
     everything = [scan for scans in splits.values() for scan in scans.values()]
     used = [label for scan in everything for label in scan.truth.labels]
@@ -62,7 +79,7 @@ def open_splits(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
         split: SceneSet(
             classes=classes,
             mean_sizes=mean_sizes,
-            oriented=bool((abs(np.sin(boxes[:, 6])) > 1e-4).any()),
+            oriented=bool((abs(wrap_angle(boxes[:, 6])) > 1e-4).any()),
             names=sorted(scans),
             read=_ScanReader(scans, indices, options, scale),
             scale=scale,
@@ -140,20 +157,27 @@ class _ScanReader:
         labels = np.array([self.class_indices[label] for label in truth.labels], dtype=np.int64)
         return Scene(name=name, xyz=xyz, colors=scan.colors, boxes=truth.boxes, labels=labels)
 
+    def stamp(self, name: str) -> str:
+        """Text that changes with anything that the scene is made from."""
+        scan = self.scans[name]
+        files = file_stamp(scan.path, *filter(None, (self.options.intrinsics, self.options.pose)))
+        inputs = json.dumps([asdict(scan.truth), self.class_indices], default=np.ndarray.tolist)
+        return f"{files} {self.options} {self.scale} {hashlib.sha256(inputs.encode()).hexdigest()}"
+
 
 class _Cached:
     """Parses each scan once, into a temporary folder that loader workers share."""
 
-    def __init__(self, scenes: SceneSet) -> None:
+    def __init__(self, scenes: SceneSet, split: Split) -> None:
         self.parse = scenes.read
+        self.split = split
         self.folder = Path(tempfile.mkdtemp(prefix="votelab-"))
         atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
 
     def __call__(self, name: str) -> Scene:
-        path = scene_path(self.folder, name)
+        path = scene_path(self.folder, self.split, name)
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            with FileLock(path.with_suffix(".lock")):
+            with FileLock(self.folder / f"{name}.lock"):
                 if not path.exists():
                     write_scene(path, {None: self.parse(name)})
-        return read_scene(self.folder, None, name)
+        return read_scene(self.folder, self.split, None, name)

@@ -18,7 +18,7 @@ SETTINGS_NAME = "_classes.json"
 _RADIANS_PER_UNIT = {"centroid_abs": math.pi / 180, "centroid_rel": 1.0}
 _NOTICEABLE_TILT = 1.0  # degrees
 
-# A box at any angle: its centre (3,), and its edges (3, 3), a row each for length, width and height.
+# A box at any angle: its centre (3,) and its edges (3, 3), a row each for length, width, height.
 Cuboid = tuple[np.ndarray, np.ndarray]
 
 

@@ -35,6 +35,16 @@ class Index:
     splits: dict[Split, list[str]] = field(default_factory=dict)
 
 
+def index_of(dataset: str, scenes: SceneSet) -> Index:
+    return Index(
+        dataset=dataset,
+        classes=scenes.classes,
+        mean_sizes=scenes.mean_sizes.tolist(),
+        oriented=scenes.oriented,
+        scale=scenes.scale,
+    )
+
+
 def write_index(folder: Path, index: Index) -> None:
     document = {"format_version": FORMAT_VERSION, **asdict(index)}
     write_text(folder / INDEX_NAME, json.dumps(document, indent=1) + "\n")
@@ -55,8 +65,8 @@ def read_index(folder: Path) -> Index:
     )
 
 
-def scene_path(folder: Path, name: str) -> Path:
-    return folder / "scenes" / f"{name}.safetensors"
+def scene_path(folder: Path, split: Split, name: str) -> Path:
+    return folder / "scenes" / split / f"{name}.safetensors"
 
 
 def write_scene(path: Path, versions: Versions, stamp: str = "") -> None:
@@ -70,6 +80,7 @@ def write_scene(path: Path, versions: Versions, stamp: str = "") -> None:
     for version, scene in versions.items():
         arrays |= {_key("boxes", version): scene.boxes, _key("labels", version): scene.labels}
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         file.write(safetensors.numpy.save(arrays, _metadata(stamp)))
 
@@ -83,8 +94,8 @@ def is_current(path: Path, stamp: str) -> bool:
         return False
 
 
-def read_scene(folder: Path, version: str | None, name: str) -> Scene:
-    path = scene_path(folder, name)
+def read_scene(folder: Path, split: Split, version: str | None, name: str) -> Scene:
+    path = scene_path(folder, split, name)
     try:
         arrays = safetensors.numpy.load_file(path)
         boxes, labels = arrays[_key("boxes", version)], arrays[_key("labels", version)]
@@ -107,7 +118,7 @@ def open_prepared(folder: Path, split: Split, version: str | None = None) -> Sce
         mean_sizes=np.array(index.mean_sizes),
         oriented=index.oriented,
         names=index.splits.get(split, []),
-        read=partial(read_scene, folder, version),
+        read=partial(read_scene, folder, split, version),
         label_version=version,
         scale=index.scale,
     )

@@ -1,0 +1,12 @@
+"""Prepare a data set for training, or check your own labels. See --help."""
+
+from votelab.engine import cli
+from votelab.engine.preparation import PrepareOptions, prepare
+
+
+def main() -> None:
+    cli.run(prepare, PrepareOptions)
+
+
+if __name__ == "__main__":
+    main()
