@@ -40,15 +40,15 @@ def read_labels(path: Path) -> list[Label]:
         if not (words := line.split()):
             continue
         try:
-            values = np.array(words[-_NUMBERS:], dtype=np.float64)
+            values = np.array(words[1:], dtype=np.float64)
         except ValueError:
             values = np.empty(0)
-        if len(values) != _NUMBERS or len(words) == _NUMBERS:
+        if len(values) != _NUMBERS:
             raise InputError(
                 f"{path}, line {number}, is not a class name and {_NUMBERS} numbers with spaces "
                 "between them. Export it again."
             )
-        labels.append(Label(" ".join(words[:-_NUMBERS]), values[4:7], values[7:10], values[10:]))
+        labels.append(Label(words[0], values[4:7], values[7:10], values[10:]))
     return labels
 
 
