@@ -1,15 +1,210 @@
 """Kinds of room, and how each is furnished."""
 
-from .catalogue import seating
+from . import architecture, groups
+from .catalogue import clutter, openings, plumbing, seating, storage, tables
 from .dice import Dice
-from .item import Pose, block
+from .groups import Maker, matching
+from .item import Item, block
 from .room import Room
 
 
+def _along_walls(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
+    """Stand furniture against the walls, with so many of each kind on average."""
+    for make, mean in expected.items():
+        for _ in range(int(mean * rng(0.5, 1.5) + rng(0, 1))):
+            room.against_wall(make(rng), front=0.45, gap=rng(0.01, 0.08))
+
+
+def _hang(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
+    for make, mean in expected.items():
+        for _ in range(int(mean * rng(0, 2) + rng(0, 1))):
+            item = make(rng)
+            room.against_wall(item, z=rng(1.25, 1.7) - item.h / 2, corner=0)
+
+
+def _chairs(rng: Dice, office: float) -> Maker:
+    return matching(rng, seating.office_chair if rng.chance(office) else seating.side_chair)
+
+
+def _mini_fridge(rng: Dice) -> Item:
+    return storage.refrigerator(rng, mini=True)
+
+
+def bedroom(rng: Dice, room: Room) -> None:
+    for _ in range(1 + (room.area > 16 and rng.chance(0.4))):
+        groups.sleeping_place(rng, room)
+        if rng.chance(0.55):
+            groups.workplace(rng, room, _chairs(rng, 0.5))
+    _along_walls(rng, room, {storage.dresser: 0.9, storage.cabinet: 0.4, storage.bookshelf: 0.25})
+    _along_walls(rng, room, {seating.armchair: 0.25, tables.end_table: 0.15, _mini_fridge: 0.12})
+    _hang(rng, room, {openings.picture: 1.3, clutter.hanging: 0.5, openings.mirror: 0.2})
+
+
+def living_room(rng: Dice, room: Room) -> None:
+    for _ in rng.times(1, 1 + int(room.area / 20)):
+        groups.sitting_area(rng, room)
+    if room.area > 20 and rng.chance(0.5):
+        groups.dining_set(rng, room, _chairs(rng, 0))
+    _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.4})
+    _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.1})
+    _hang(rng, room, {openings.picture: 2, clutter.television: 0.25, clutter.wall_shelf: 0.3})
+
+
+def kitchen(rng: Dice, room: Room) -> None:
+    any(groups.kitchen_run(rng, room, wet=True) for _ in range(4))
+    if rng.chance(0.6):
+        groups.kitchen_run(rng, room, wet=False)
+    if rng.chance(0.25):
+        island = plumbing.worktop(rng, rng(1.2, 2.4), rng(0.6, 1), rng(0.9, 1.08), None, False)
+        if room.in_the_open(island, 0.7, askew=0):
+            groups.seat_around(rng, room, island, matching(rng, seating.stool), sides=1)
+    if room.area > 11 and rng.chance(0.7):
+        groups.dining_set(rng, room, _chairs(rng, 0), 1.8)
+    _along_walls(rng, room, {storage.garbagebin: 0.9, storage.cabinet: 0.2, clutter.machine: 0.15})
+    _hang(rng, room, {openings.picture: 0.4, clutter.fitting: 0.6, clutter.wall_shelf: 0.3})
+
+
+def bathroom(rng: Dice, room: Room) -> None:
+    west, south, east, north = room.zone
+    span, wash = (
+        min(east - west, north - south) - 0.02,
+        rng.weighted({"bath": 6, "shower": 2, "": 2}),
+    )
+    if wash == "bath":
+        room.against_wall(plumbing.bathtub(rng, min(span, rng(1.45, 1.85))), corner=1)
+    elif wash:
+        room.against_wall(plumbing.shower(rng, rng(0.8, 1.3)), corner=1)
+    for _ in range(1 if wash else 1 + int(room.area / 5)):
+        toilet = plumbing.toilet(rng)
+        if room.against_wall(toilet, front=0.4, gap=0.02, corner=0) and not wash:
+            room.beside(toilet, block(None, 0.04, 1.3, 1.9), rng.pick(-0.48, 0.48), 0.32)
+        any(room.against_wall(make(rng), front=0.4) for make in rng.choices(_BASINS, k=3))
+    _along_walls(rng, room, {storage.garbagebin: 0.6})
+    _hang(rng, room, {openings.mirror: 1, clutter.hanging: 1.2, clutter.fitting: 1.5})
+
+
+def office(rng: Dice, room: Room) -> None:
+    chair = _chairs(rng, 0.85)
+    for _ in rng.times(1, 1 + int(room.area / 6)):
+        groups.workplace(rng, room, chair)
+    if rng.chance(0.35):
+        groups.dining_set(rng, room, chair, 1.6)
+    _along_walls(rng, room, {storage.file_cabinet: 0.9, storage.bookshelf: 0.8, seating.sofa: 0.15})
+    _along_walls(rng, room, {storage.cabinet: 0.5, _chairs(rng, 0.3): 1, clutter.machine: 0.2})
+    _hang(rng, room, {clutter.board: 0.7, openings.picture: 0.6, clutter.wall_shelf: 0.4})
+    _hang(rng, room, {lambda rng: plumbing.wall_cabinet(rng, rng(0.8, 2)): 0.2})
+
+
+def meeting_room(rng: Dice, room: Room) -> None:
+    chair = _chairs(rng, 0.55)
+    groups.dining_set(rng, room, chair, rng(2, 1.5 + room.area / 8))
+    _along_walls(
+        rng, room, {chair: rng.pick(0, 2, 6), storage.cabinet: 0.3, tables.dining_table: 0.3}
+    )
+    _hang(rng, room, {clutter.board: 1, clutter.television: 0.5, openings.picture: 0.6})
+
+
+def classroom(rng: Dice, room: Room) -> None:
+    chair, sides = _chairs(rng, 0.25), rng.pick(1, 1, 2)
+    if rng.chance(0.25):
+        groups.in_rows(rng, room, chair, rng(0.45, 0.8), rng(0.03, 0.3))
+    else:
+        table = tables.table(rng, rng(0.7, 2.0), rng(0.48, 0.8), rng(0.7, 0.77))
+        for placed in groups.in_rows(rng, room, lambda _: table, 0.4 + 0.6 * sides, rng(0, 0.7)):
+            groups.seat_around(rng, room, placed, chair, sides)
+    _along_walls(rng, room, {tables.desk: 0.5, storage.cabinet: 0.4, storage.bookshelf: 0.3})
+    _hang(rng, room, {clutter.board: 1.5, openings.picture: 0.5})
+
+
+def lounge(rng: Dice, room: Room) -> None:
+    """A café, lobby or common room."""
+    chair = matching(rng, rng.pick(seating.side_chair, seating.side_chair, seating.armchair))
+    for _ in rng.times(2, 2 + int(room.area / 10)):
+        if rng.chance(0.7):
+            groups.dining_set(rng, room, chair, rng(0.9, 1.7))
+        elif room.in_the_open(low := rng.pick(tables.coffee_table, tables.end_table)(rng), 0.7):
+            groups.seat_around(rng, room, low, matching(rng, seating.armchair))
+    _along_walls(rng, room, {seating.sofa: 0.7, seating.ottoman: 0.5, chair: 1})
+    _hang(rng, room, {openings.picture: 1.2, clutter.television: 0.3})
+
+
+def library(rng: Dice, room: Room) -> None:
+    groups.dining_set(rng, room, _chairs(rng, 0.1))
+    _along_walls(rng, room, {storage.bookshelf: 3, seating.armchair: 0.5})
+    groups.in_rows(rng, room, lambda rng: storage.bookshelf(rng, rng(1.5, 3)), rng(1, 2), 0.9)
+
+
+def utility_room(rng: Dice, room: Room) -> None:
+    if rng.chance(0.5):
+        groups.kitchen_run(rng, room, wet=False)
+    _along_walls(rng, room, {clutter.machine: 1.3, storage.rack: 1, storage.garbagebin: 1.5})
+    _along_walls(rng, room, {storage.cabinet: 0.8, tables.dining_table: 0.4, clutter.cartons: 2})
+    _hang(rng, room, {clutter.board: 0.3, clutter.fitting: 1, clutter.hanging: 0.5})
+
+
+def flat(rng: Dice, room: Room) -> None:
+    """A living room and kitchen, with a bathroom and a bedroom behind an inner wall."""
+    west, south, east, north = room.bounds
+    x, y = west + rng(2.6, 3.2), south + rng(1.7, 2.3)
+    architecture.divide(room, (x, south), (x, y))
+    architecture.divide(room, (west, y), (x - 0.06, y))
+    if rng.chance(0.5):
+        architecture.divide(room, (x, y), (x, north))
+    for furnish, room.zone in (
+        (bathroom, (west, south, x - 0.06, y - 0.06)),
+        (bedroom, (west, y, x, north)),
+        (kitchen, (x, south, east, y + 0.8)),
+        (living_room, (x, y + 0.5, east, north)),
+    ):
+        furnish(rng, room)
+    room.zone = room.bounds
+
+
+_BASINS = (plumbing.vanity, plumbing.vanity, plumbing.washbasin)
+
+# How often each kind occurs, its shortest and longest side, and the chance of curtains.
+KINDS = {
+    bedroom: (20, 2.9, 5.6, 0.55),
+    living_room: (13, 3.4, 7.0, 0.5),
+    kitchen: (10, 2.6, 5.5, 0.15),
+    bathroom: (12, 1.6, 3.4, 0.1),
+    office: (14, 2.8, 7.0, 0.1),
+    meeting_room: (8, 3.5, 7.0, 0.15),
+    classroom: (4, 4.5, 8.0, 0.15),
+    lounge: (8, 4.0, 9.0, 0.2),
+    library: (2, 4.0, 7.5, 0.1),
+    utility_room: (3, 2.0, 5.0, 0.0),
+    flat: (6, 6.0, 8.5, 0.5),
+}
+
+
 def furnished_room(rng: Dice) -> Room:
-    w, d = rng(2, 3), rng(2, 3)
-    room = Room(rng, [(-w, -d), (w, -d), (w, d), (-w, d)], 2.5)
-    room.add(block(None, 2 * w, 2 * d, 0.1), Pose(z=-0.1))
-    for make in (seating.bed, seating.sofa, seating.armchair, *[seating.side_chair] * 4):
-        room.in_the_open(make(rng))
+    furnish = rng.weighted({kind: row[0] for kind, row in KINDS.items()})
+    _, shortest, longest, curtained = KINDS[furnish]
+    w, d = rng(shortest, longest), rng(shortest, longest)
+    room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), 0 if furnish is flat else 0.2)
+
+    def pierce() -> None:
+        for _ in rng.times(1, 1 + int(room.area**0.5 / 3)):
+            architecture.add_door(rng, room)
+        for _ in rng.times(0, int(room.area**0.5 / 1.7)):
+            architecture.add_window(rng, room, curtained)
+
+    # Plumbing has few places to go, so doors make way for it. Other furniture makes way for them.
+    if furnish in (bathroom, flat):
+        furnish(rng, room)
+        pierce()
+    else:
+        pierce()
+        architecture.add_structure(rng, room)
+        furnish(rng, room)
+
+    _along_walls(rng, room, {storage.garbagebin: 0.6, clutter.radiator: 0.1})
+    _hang(rng, room, {clutter.fitting: 0.7})
+    for _ in range(int(rng(0, 1) ** 2 * (2 + room.area**0.5 * 2))):
+        strays = (*clutter.ON_THE_FLOOR, seating.stool, storage.garbagebin, seating.side_chair)
+        item = rng.pick(*strays)(rng) if rng.chance(0.98) else clutter.person(rng)
+        if not (rng.chance(0.7) and room.against_wall(item, gap=rng(0, 0.25))):
+            room.in_the_open(item, askew=1)
+    architecture.close_up(rng, room, rng.pick(0, 0, 0.1, 0.6 if room.area > 30 else 0.1))
     return room

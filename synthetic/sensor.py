@@ -93,7 +93,8 @@ def _weather(
     for n in range(len(xyz)):
         x, y, z, p = xyz[n, 0], xyz[n, 1], xyz[n, 2], source[n]
         fine, coarse = _noise(field, x * 8, y * 8, z * 8), _noise(field, x * 1.9, y * 1.9, z * 1.9)
-        if parts[p, LOSS] > min(0.99, max(0.01, 0.5 + 0.5 * coarse[3] + 0.3 * fine[3])):
+        # A logistic curve spreads the noise about evenly over 0 to 1.
+        if parts[p, LOSS] * (1 + np.exp(2.6 * coarse[3] + 1.6 * fine[3])) > 1:
             continue
         for i in range(3):
             bend = fine[i] * (sensor.ripple + parts[p, SOFT]) + coarse[i] * sensor.warp

@@ -1,0 +1,137 @@
+"""Cabinets, chests of drawers, shelves, refrigerators and bins."""
+
+from ..dice import Dice
+from ..item import BOX, BUCKET, CUSHION, CYLINDER, PILLOW, ROUNDED, TUB, Item, block, spread
+from .clutter import appliance, cartons, lamp, litter, screen
+
+
+def fronts(
+    item: Item, w: float, bottom: float, top: float, bay: float, row: float, x: float, y: float
+) -> None:
+    """Doors or drawers with their handles, each about a bay wide and a row high."""
+    for offset, width in spread(w, bay):
+        for level, height in spread(top - bottom, row):
+            z, at = (bottom + top) / 2 + level, x + offset
+            item.add(width - 0.03, 0.03, z - height / 2 + 0.015, z + height / 2 - 0.015, x=at, y=y)
+            if height < 0.4:
+                item.add(0.12, 0.03, z - 0.015, z + 0.015, x=at, y=y + 0.03)
+
+
+def carcass(label: str | None, w: float, d: float, h: float, foot: float, row: float) -> Item:
+    """A closed piece with fronts, on a plinth or, if that would be tall, on legs."""
+    item = Item(label, w, d, h).add(w, d - 0.03, foot, h, y=-0.015)
+    if foot > 0.11:
+        item.legs(foot, 0.045)
+    elif foot:
+        item.add(w, d - 0.08, 0, foot, y=-0.04)
+    fronts(item, w, foot, h - 0.02, 0.5 if row > 0.3 else 0.7, row, 0, d / 2 - 0.025)
+    return item
+
+
+def cabinet(rng: Dice) -> Item:
+    """A sideboard or a tall cupboard."""
+    if rng.chance(0.45):
+        item = carcass("cabinet", rng(0.5, 1.8), rng(0.4, 0.65), rng(1.5, 2.2), rng(0, 0.1), 1.6)
+    else:
+        item = carcass("cabinet", rng(0.5, 2.0), rng(0.35, 0.6), rng(0.55, 1.1), rng(0, 0.15), 2)
+    if rng.chance(0.3):
+        item.attach(rng.pick(appliance, cartons)(rng), rng.about(item.w / 3), 0, item.h)
+    return litter(rng, item, item.h, 7)
+
+
+def file_cabinet(rng: Dice) -> Item:
+    w, d = rng.pick((rng(0.37, 0.48), rng(0.5, 0.72)), (rng(0.75, 1.05), 0.48))
+    item = carcass("cabinet", w, d, rng.pick(2, 2, 3, 4) * rng(0.3, 0.36), 0, 0.33)
+    return litter(rng, item, item.h, 8)
+
+
+def media_unit(rng: Dice) -> Item:
+    w, d, h = rng(0.9, 2.0), rng(0.38, 0.52), rng(0.4, 0.7)
+    item = carcass("cabinet", w, d, h, rng(0, 0.18), 1)
+    item.attach(screen(rng, min(w, rng(0.7, 1.4))), 0, -0.05, h, rng.about(0.2))
+    return litter(rng, item, h, 4)
+
+
+def dresser(rng: Dice) -> Item:
+    w, h = rng.pick((rng(0.65, 1.0), rng(0.72, 1.4)), (rng(1.0, 1.75), rng(0.72, 1.05)))
+    item = carcass("dresser", w, d := rng(0.42, 0.58), h, rng(0.02, 0.18), rng(0.19, 0.28))
+    item.add(w + rng(0, 0.06), d + rng(0, 0.05), h - 0.03, h + 0.005)
+    if h < 1.05 and rng.chance(0.25):  # a mirror, whose glass returns nothing
+        top = h + rng(0.7, 1.05)
+        item.add(w * 0.7, 0.04, h, top, y=0.02 - d / 2)
+        item.add(w * 0.7 - 0.14, 0.04, h + 0.07, top - 0.07, y=0.03 - d / 2, loss=1)
+    elif rng.chance(0.4):
+        item.attach(rng.pick(screen, lamp)(rng, rng(0.45, 0.8)), rng.about(w / 3), -0.05, h)
+    return litter(rng, item, h, 12)
+
+
+def night_stand(rng: Dice) -> Item:
+    w, d, h = rng(0.38, 0.7), rng(0.35, 0.52), rng(0.45, 0.76)
+    foot = rng.pick(rng(0, 0.16), rng(0, 0.16), h - rng(0.15, 0.25))
+    item = carcass("night_stand", w, d, h, foot, 0.22).add(w + 0.03, d + 0.02, h - 0.025, h)
+    if foot > 0.2 and rng.chance(0.7):
+        item.add(w, d, 0.08, 0.12).add(0.02, d, 0.1, h, x=w / 2, mirror=True)
+    if rng.chance(0.65):
+        item.attach(lamp(rng, rng(0.35, 0.75)), rng.about(0.15), -0.06, h)
+    return litter(rng, item, h, 12)
+
+
+def shelves(rng: Dice, item: Item, d: float, bottom: float, full: float, y: float = 0.0) -> None:
+    """Boards from a height up to the item's top, with runs of books on them."""
+    for level, height in spread(item.h - bottom, rng(0.29, 0.42)):
+        z = (bottom + item.h - height) / 2 + level
+        item.add(item.w, d, z, z + 0.025, y=y)
+        for x, bay in spread(item.w - 0.04, max(0.25, item.w / 6)):
+            if rng.chance(full):
+                top = z + height * rng(0.4, 0.88)
+                item.add(bay * rng(0.6, 1), d * rng(0.5, 0.95), z, top, x=x, y=y, soft=0.007)
+    item.add(item.w, d, item.h - 0.025, item.h, y=y)
+
+
+def bookshelf(rng: Dice, w: float = 0.0, h: float = 0.0) -> Item:
+    w = w or rng.pick(rng(0.55, 1.0), rng(0.7, 1.2), rng(1.2, 2.8))
+    item = Item("bookshelf", w, rng(0.26, 0.42), h or rng.pick(rng(0.75, 1.5), rng(1.6, 2.2)))
+    shelves(rng, item, item.d, rng(0.03, 0.1), rng(0.35, 1.1))
+    for x, bay in spread(w, rng.pick(0.4, 0.8, 0.9)):
+        item.add(0.025, item.d, 0, item.h, x=x + bay / 2)
+    item.add(0.025, item.d, 0, item.h, x=-w / 2)
+    if rng.chance(0.8):
+        item.add(w, 0.015, 0, item.h, y=-item.d / 2 + 0.01)
+    return litter(rng, item, item.h, 8)
+
+
+def rack(rng: Dice) -> Item:
+    """Open shelving for stores, which is no bookshelf."""
+    item = Item(None, rng(0.6, 1.3), rng(0.4, 0.6), rng(0.7, 1.9))
+    item.legs(item.h, 0.03)
+    for level, _ in spread(item.h, 0.5):
+        z = item.h / 2 + level + 0.22
+        litter(rng, item.add(item.w, item.d, z, z + 0.03), z, 14)
+    return item
+
+
+def refrigerator(rng: Dice, mini: bool = False) -> Item:
+    w, d, h = rng(0.58, 0.92), rng(0.62, 0.8), rng(1.45, 1.88)
+    if mini:
+        w, d, h = rng(0.44, 0.56), rng(0.45, 0.58), rng(0.5, 0.95)
+    item = Item("refrigerator", w, d, h).add(w, d - 0.08, 0.02, h, y=-0.04)
+    split, shine = h * (0.97 if mini else rng.pick(0.35, 0.68, 0.7)), rng(0, 0.7) ** 2
+    for bottom, top in ((0.07, split - 0.01), (split + 0.01, h)):
+        item.add(w, 0.1, bottom, top, rng.pick(BOX, ROUNDED), y=d / 2 - 0.05, loss=shine)
+    if not mini:
+        item.add(0.04, 0.05, h * 0.42, h * 0.85, x=rng.pick(-0.4, 0, 0.4) * w, y=d / 2 + 0.03)
+    if rng.chance(0.4):
+        item.attach(appliance(rng), 0, -0.05, h)
+    return litter(rng, item, h, 7)
+
+
+def garbagebin(rng: Dice) -> Item:
+    h = rng.pick(rng(0.24, 0.42), rng(0.28, 0.45), rng(0.45, 0.7), rng(0.6, 1.0))
+    w, shape = 0.15 + h * rng(0.25, 0.55), rng.pick(BUCKET, CYLINDER, TUB, TUB, ROUNDED)
+    d = w if shape in (BUCKET, CYLINDER) else w * rng(0.55, 0.95)
+    if rng.chance(0.5 * h):  # with a lid
+        return block("garbagebin", w, d, h, shape).add(w, d, h - 0.08, h + rng(0, 0.08), CUSHION)
+    item = Item("garbagebin", w, d, h).add(w, d, 0, h, shape, hollow=0.88, soft=rng(0, 0.008))
+    if rng.chance(0.5):
+        item.add(w * 0.75, d * 0.75, 0.05, h * rng(0.5, 1.1), PILLOW, soft=0.02)
+    return item

@@ -1,0 +1,142 @@
+"""Furniture that stands together: a table and its chairs, a bed and its night stands."""
+
+import copy
+import math
+from collections.abc import Callable
+
+from .catalogue import clutter, plumbing, seating, storage, tables
+from .dice import Dice
+from .item import CYLINDER, SHAPE, Item, Pose, block, spread
+from .room import Room
+
+Maker = Callable[[Dice], Item]
+
+
+def matching(rng: Dice, make: Maker) -> Maker:
+    """A maker of a set: copies of one object, with the odd stranger among them."""
+    model = make(rng)
+    return lambda rng: make(rng) if model.attached or rng.chance(0.08) else copy.copy(model)
+
+
+def draw_up(rng: Dice, room: Room, table: Item, chair: Item, edge: Pose, untidy: float) -> None:
+    """Put a chair at a table's edge, whose pose faces outwards: tucked in, or pushed back."""
+    out = rng(-0.4, 0.2) * chair.d if chair.w < 0.66 else rng(0.3, 0.7) * chair.d
+    turn = rng.about(0.2)
+    if rng.chance(untidy):
+        out, turn = rng(0.2, 0.6), rng.about(1.9)
+    x, y, _, yaw = edge.moved(rng.about(0.08), out, 0, math.pi + turn)
+    room.beside(table, chair, x, y, yaw)
+
+
+def seat_around(rng: Dice, room: Room, table: Item, chair: Maker, sides: int = 4) -> None:
+    step, untidy, filled = rng(0.62, 0.9), rng(0, 0.5), rng(0.65, 1.2)
+    if table.parts[0][SHAPE : SHAPE + 5] == CYLINDER and table.w == table.d:
+        count, start = max(2, round(table.w * rng(3, 4.5))), rng(0, 3)
+        edges = [Pose(yaw=start + math.tau * i / count).moved(0, table.w / 2) for i in range(count)]
+    else:
+        edges = []
+        for turns in (0, 2, 1, 3)[:sides]:
+            length, across = (table.d, table.w) if turns % 2 else (table.w, table.d)
+            side = Pose(yaw=turns * math.pi / 2)
+            edges += [side.moved(x, across / 2) for x, _ in spread(length - 0.1, step)]
+    for edge in edges:
+        if rng.chance(filled):
+            draw_up(rng, room, table, chair(rng), edge, untidy)
+
+
+def dining_set(rng: Dice, room: Room, chair: Maker, longest: float = 2.1) -> None:
+    table = tables.dining_table(rng, longest)
+    if (rng.chance(0.8) and room.in_the_open(table, 0.6)) or room.against_wall(table, gap=0.03):
+        seat_around(rng, room, table, seating.stool if table.h > 0.85 else chair, rng.pick(2, 4))
+
+
+def workplace(rng: Dice, room: Room, chair: Maker) -> None:
+    desk = tables.desk(rng)
+    if not (
+        room.against_wall(desk, gap=rng(0, 0.1))
+        if rng.chance(0.75)
+        else room.in_the_open(desk, 0.5)
+    ):
+        return
+    x, y, *_ = desk.parts[0]
+    if rng.chance(0.88):
+        draw_up(rng, room, desk, chair(rng), Pose(x + rng.about(0.25), desk.d / 2 + 2 * y), 0.55)
+    for make in (storage.garbagebin, clutter.suitcase, storage.file_cabinet):
+        if rng.chance(0.3):
+            item = make(rng)
+            reach = desk.w / 2 + (-0.3 if item.h < 0.65 and rng.chance(0.5) else item.w / 2 + 0.03)
+            room.beside(desk, item, rng.pick(-1, 1) * reach, (item.d - desk.d) / 2 + 0.05)
+    if rng.chance(0.12):  # a cubicle's screen
+        room.beside(desk, block(None, 0.05, desk.d, rng(1.1, 1.7)), desk.w / 2 + 0.03, 0)
+
+
+def _flank(rng: Dice, room: Room, host: Item, make: Maker, chance: float) -> None:
+    for side in (-1, 1):
+        if rng.chance(chance):
+            item = make(rng)
+            x, y = side * ((host.w + item.w) / 2 + rng(0.04, 0.2)), (item.d - host.d) / 2
+            room.beside(host, item, x, y + rng(0.02, 0.1), rng.about(0.08))
+
+
+def sleeping_place(rng: Dice, room: Room) -> None:
+    bed = seating.bed(rng)
+    if room.against_wall(bed, gap=rng(0.05, 0.12), corner=0.8 if bed.w < 1.2 else 0.1):
+        _flank(rng, room, bed, matching(rng, storage.night_stand), 0.75)
+        if rng.chance(0.2):
+            room.beside(bed, seating.ottoman(rng), 0, bed.d / 2 + 0.36)
+
+
+def sitting_area(rng: Dice, room: Room) -> None:
+    sofa, armchair = seating.sofa(rng), matching(rng, seating.armchair)
+    if not (rng.chance(0.7) and room.against_wall(sofa, gap=rng(0.02, 0.2))):
+        if not room.in_the_open(sofa, 0.4):
+            return
+    low = tables.coffee_table(rng) if rng.chance(0.88) else seating.ottoman(rng)
+    y = min(sofa.d, 0.95) - sofa.d / 2 + rng(0.25, 0.55) + low.d / 2
+    if rng.chance(0.8) and (sofa.d < 1.1 or sofa.w - low.w > 1.5):
+        room.beside(sofa, low, rng.about(0.1), y, rng.about(0.1))
+    _flank(rng, room, sofa, rng.pick(tables.end_table, tables.end_table, clutter.lamp), 0.4)
+    for side in (-1, 1):
+        if rng.chance(0.45):
+            x = side * (sofa.w / 2 + rng(0.4, 0.8))
+            room.beside(sofa, armchair(rng), x, y + rng(0, 0.5), side * rng(1.2, 2.3))
+
+
+def kitchen_run(rng: Dice, room: Room, wet: bool) -> bool:
+    """Units side by side along a wall, with cupboards above. Says whether any found a place."""
+    d, h, side = rng(0.6, 0.66), rng(0.86, 0.94), rng.pick(-1, 1)
+    basin = plumbing.sink(rng, w := rng(0.45, 0.85), d - 0.16, 1 + (w > 0.7)) if wet else None
+    units = [plumbing.worktop(rng, rng(1.1, 2.9 if wet else 2), d, h, basin, bare=False)]
+    if not room.against_wall(units[0], front=0.7, corner=0.7):
+        return False
+    if rng.chance(0.45):
+        units += [plumbing.stove(rng), plumbing.worktop(rng, rng(0.4, 1.2), d, h, None, bare=False)]
+    if wet:
+        units.append(storage.refrigerator(rng))
+    first, x, above = units[0], units[0].w / 2, rng(1.35, 1.5) if rng.chance(0.8) else 0
+    if len(units) > 1 and not room.is_free(first.pose.moved(side * (x + 0.3), 0), 0.5, 0.5, h):
+        side = -side
+    for unit in units:
+        if unit is not first:
+            pose = first.pose.moved(side * (x + unit.w / 2), (unit.d - d) / 2)
+            x += unit.w
+            if not room.put(unit, pose, 0.6) and not room.against_wall(unit, front=0.6):
+                continue
+        if above and unit.label == "cabinet":
+            upper = plumbing.wall_cabinet(rng, unit.w)
+            room.put(upper, unit.pose.moved(0, (upper.d - d) / 2, above))
+    return True
+
+
+def in_rows(rng: Dice, room: Room, make: Maker, aisle: float, gap: float) -> list[Item]:
+    """Fill the floor with copies of one object, as far as they fit."""
+    model, (west, south, east, north), placed = make(rng), room.zone, []
+    middle, jolt = Pose((west + east) / 2, (south + north) / 2), rng(0, 0.3) * gap
+    for y, _ in spread(north - south - 1.2, model.d + aisle)[:4]:
+        count = min(6, int((east - west - 1.0) / (model.w + gap)))
+        for i in range(count):
+            item, x = copy.copy(model), (i - (count - 1) / 2) * (model.w + gap)
+            item.attached = []
+            if rng.chance(0.9) and room.put(item, middle.moved(x, y, 0, rng.about(jolt))):
+                placed.append(item)
+    return placed
