@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -98,10 +99,10 @@ def objects_under(document: dict[str, Any], key: str, path: Path) -> list[dict[s
 
 
 def class_name(entry: dict[str, Any], key: str, where: str) -> str:
-    name = entry.get(key)
-    if type(name) not in (str, int) or not str(name).strip():
+    name = str(entry[key]).strip() if type(entry.get(key)) in (str, int) else ""
+    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise InputError(f'{where}: "{key}" must be the name of a class, {_found(entry, key)}.')
-    return str(name).strip()
+    return unicodedata.normalize("NFC", name)  # an accent can be typed in two ways
 
 
 def numbers(entry: dict[str, Any], key: str, shape: tuple[int, ...], where: str) -> np.ndarray:

@@ -23,6 +23,8 @@ from .layouts import find_prepared, transformed
 from .preparation import Plan, file_stamp, plan_copy
 from .prepared import INDEX_NAME, SPLITS, open_prepared, read_scene, scene_path, write_scene
 from .scans import ScanOptions, load_scan
+from .scans.options import AXES, METRES
+from .scans.upright import rotation_to_z
 from .scene import Scene, SceneSet, Split
 
 logger = logging.getLogger(__name__)
@@ -56,7 +58,9 @@ def plan(source: Path, options: ScanOptions) -> Plan:
 
 
 def _open_scans(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
-    splits, listed = _find_scans(folder, np.eye(4))
+    frame = np.eye(4)
+    frame[:3, :3] = rotation_to_z(np.array(AXES[options.up or "z"])) * METRES[options.unit or "m"]
+    splits, listed = _find_scans(folder, frame)
     everything = [scan for scans in splits.values() for scan in scans.values()]
     used = [label for scan in everything for label in scan.truth.labels]
     if not used:

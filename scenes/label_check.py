@@ -34,6 +34,11 @@ def check_labels(scenes: SceneSet) -> None:
     for label, count, size in zip(scenes.classes, counts, scenes.mean_sizes, strict=True):
         usual = f", usually {' × '.join(f'{length:.3g}' for length in size)} m" if count else ""
         logger.info(f"  {label:<{width}} {count:>6,}{usual}")
+    if scenes.scale != 1:
+        logger.warning(
+            f"The objects are {scenes.scale:g} times the size of furniture, and radii follow them. "
+            "If instead the scans are not in metres, convert them with prepare.py --unit."
+        )
     if absent := [label for label, count in zip(scenes.classes, counts, strict=True) if not count]:
         logger.warning(f"These scans have no objects of class {', '.join(absent)}.")
 

@@ -1,6 +1,7 @@
 """Pairing the scans in a user's folder with their label files."""
 
 import logging
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,14 +42,14 @@ def read_label_folder(
         if file.suffix.lower() == ".json":
             label_files.append(file)
         elif file.suffix.lower() in SCAN_SUFFIXES:
-            scans[file.stem.casefold()].append(file)
+            scans[_key(file)].append(file)
 
     settings = read_settings([*reversed(places), root, root / "labels"])
     if settings.get("format", "").startswith("kitti") and not label_files:
         raise InputError(f"{folder} has labelCloud's KITTI labels. Export them as centroid_abs.")
     labelled: dict[str, LabelledScan] = {}
     for file in label_files:
-        document, stem = read_json(file), file.stem.casefold()
+        document, stem = read_json(file), _key(file)
         if "objects" in document and "boxes" not in document:
             truth = parse_labelcloud(document, file, settings, frame)
         elif "boxes" in document or stem in scans:
@@ -72,6 +73,11 @@ def subfolder(folder: Path, *names: str) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{found[0]} and {found[1]} serve the same purpose. Keep one.")
     return found[0] if found else None
+
+
+def _key(file: Path) -> str:
+    """A file's stem, however its system spells letter case and accents."""
+    return unicodedata.normalize("NFC", file.stem).casefold()
 
 
 def _only_scan(candidates: list[Path], label_file: Path) -> Path:

@@ -21,7 +21,7 @@ from .benchmark import CLASSES, MEAN_SIZES, OFFICIAL_COUNTS, frame_name, split_o
 logger = logging.getLogger(__name__)
 
 _VOTENET_FOLDER = "sunrgbd_pc_bbox_votes_50k_{version}_{split}"
-_VOTENET_POINTS = "[0-9]*_pc.npz"
+_VOTENET_POINTS = "[0-9]" * 6 + "_pc.npz"
 _YAW_FILE = "sunrgbd_yaw.txt"
 
 # Nothing in other programs' files states their conventions, but the first frame gives them away.

@@ -13,7 +13,7 @@ CHAIR = {"label": "chair", "center": [1.2, 0.3, 0.45], "size": [0.6, 0.5, 0.9], 
 CLEAN = json.dumps({"boxes": [CHAIR]}, indent=1)
 
 places, lengths = st.floats(-1e7, 1e7), st.floats(0, 100)
-names = st.text(min_size=1).map(str.strip).filter(bool)
+names = st.text('aZ é椅"\\<$', min_size=1).map(str.strip).filter(bool)
 detections = st.tuples(
     st.tuples(*[places] * 3, *[lengths] * 3, st.floats(-3.14, 3.14)), names, st.floats(0, 1)
 )
@@ -36,6 +36,11 @@ def test_what_is_written_reads_back(path, found):
     read = read_box_file(path)
     np.testing.assert_allclose(read.boxes, boxes, rtol=0, atol=1e-6)
     assert (tuple(read.labels), tuple(read.scores), read.transform) == (labels, scores, None)
+
+
+def test_both_spellings_of_an_accent_are_one_class(path):
+    path.write_text(CLEAN.replace("chair", r"canape\u0301"))
+    assert read_box_file(path).labels == ["canap\u00e9"]
 
 
 def test_no_boxes_is_a_valid_file(path):
@@ -90,6 +95,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(path, content):
         ("0.6", "-0.6", "none negative"),
         ("0.6,", "", '"size" must be 3 finite numbers'),
         ('"chair"', '""', "name of a class"),
+        ("chair", r"two\nlines", "name of a class"),
         ('"boxes"', '"items"', 'needs "boxes"'),
         ('"boxes"', '"format_version": 2, "boxes"', "Upgrade"),
         ('"boxes"', f'"transform": {[[1, 0, 0, 1]] * 4}, "boxes"', "invertible"),
