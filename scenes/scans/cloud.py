@@ -1,10 +1,19 @@
 """Points as a file holds them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...utils.errors import InputError
 from .options import Up
+
+COLOR_NAMES = (
+    ("red", "green", "blue"),
+    ("r", "g", "b"),
+    ("diffuse_red", "diffuse_green", "diffuse_blue"),
+    ("rf", "gf", "bf"),
+)
 
 
 @dataclass(frozen=True)
@@ -18,11 +27,79 @@ class Cloud:
     metres: float | None = None  # the length of one unit, where the format states it
 
 
-def unit_colors(values: np.ndarray) -> np.ndarray:
-    top = values.max(initial=0)
-    return values.astype(np.float32) / np.float32(1 if top <= 1 else 255 if top <= 255 else 65535)
+def unit_colors(values: np.ndarray) -> np.ndarray | None:
+    """(N, 3) colours of 0 to 1, 8 bits or 16 bits, as 0 to 1. None if they cannot be colours."""
+    colors = values.astype(np.float32)
+    full = 255
+    if values.dtype != np.uint8:
+        low, high = colors.min(initial=0), colors.max(initial=0)
+        if not np.isfinite(low + high):
+            return unit_colors(np.nan_to_num(colors, posinf=0, neginf=0))
+        if low < -0.05 or high > 65535:  # normals, or some other feature
+            return None
+        # Interpolated colours overshoot a little, which does not make them those of the next depth.
+        full = 1 if high < 2 else 255 if high <= 256 else 65535
+        if low < 0 or high > full:
+            colors.clip(0, full, out=colors)
+    colors /= full
+    return colors
+
+
+def as_floats(xyz: np.ndarray) -> np.ndarray:
+    """Coordinates in native float32 if they are float32, and otherwise in float64."""
+    single = xyz.dtype.kind == "f" and xyz.dtype.itemsize == 4
+    return np.asarray(xyz, np.float32 if single else np.float64)
 
 
 def from_array(array: np.ndarray) -> Cloud:
-    xyz = array[:, :3] if array.dtype == np.float32 else array[:, :3].astype(np.float64)
-    return Cloud(xyz, unit_colors(array[:, 3:6]) if array.shape[1] >= 6 else None)
+    """Rows of x, y, z and perhaps r, g, b, or a record array with such fields."""
+    if array.dtype.names:
+        return from_fields(named_fields(array))
+    if array.ndim != 2 or array.shape[1] < 3 or array.dtype.kind not in "fiu":
+        raise InputError(
+            f"an array of {array.dtype} with shape {array.shape} is not points. "
+            "Give numbers of shape (N, 3) or wider, x y z first."
+        )
+    return Cloud(
+        as_floats(array[:, :3]), unit_colors(array[:, 3:6]) if array.shape[1] >= 6 else None
+    )
+
+
+def named_fields(records: np.ndarray) -> dict[str, np.ndarray]:
+    """The (N,) columns of a record array, by their lower-case names."""
+    records = np.asarray(records).reshape(-1)
+    return {name.lower(): records[name] for name in records.dtype.names or ()}
+
+
+def from_fields(fields: Mapping[str, np.ndarray]) -> Cloud:
+    if not all(axis in fields for axis in "xyz"):
+        raise InputError(
+            f"its points have the fields {', '.join(fields)}, but not x, y and z. "
+            "Export it again with plain coordinates."
+        )
+    names = next((names for names in COLOR_NAMES if set(names) <= fields.keys()), None)
+    return Cloud(
+        as_floats(side_by_side([fields[axis] for axis in "xyz"])),
+        unit_colors(side_by_side([fields[name] for name in names])) if names else None,
+    )
+
+
+def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """(N, K) from K columns, each kept contiguous: the quickest order to fill and to reduce."""
+    return np.stack(columns).T
+
+
+def join(clouds: Sequence[Cloud]) -> Cloud:
+    """The parts of one file as one cloud. Parts without colours are grey if others have them."""
+    if len(clouds) <= 1:
+        return clouds[0] if clouds else Cloud(np.empty((0, 3)))
+    colors = None
+    if any(cloud.colors is not None for cloud in clouds):
+        grey = np.float32(0.5)
+        colors = np.concatenate(
+            [np.broadcast_to(grey, c.xyz.shape) if c.colors is None else c.colors for c in clouds]
+        )
+    starts = np.cumsum([0] + [len(cloud.xyz) for cloud in clouds[:-1]])
+    faces = [c.faces + at for c, at in zip(clouds, starts, strict=True) if c.faces is not None]
+    xyz = np.concatenate([cloud.xyz for cloud in clouds])
+    return Cloud(xyz, colors, np.concatenate(faces) if faces else None)

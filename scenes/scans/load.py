@@ -1,14 +1,21 @@
 """From a file or an array to points that a detector can take."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ...utils.errors import InputError
+from . import cleaning
 from .cloud import from_array
 from .formats import read_points
-from .options import ScanOptions
+from .frame import as_transform, find_transform
+from .options import AXES, DEFAULTS, METRES, ScanOptions
+from .surface import fill_faces
+from .upright import rotation_to_z
+
+logger = logging.getLogger(__name__)
 
 MIN_POINTS = 100
 
@@ -19,9 +26,7 @@ class Scan:
 
     xyz: np.ndarray  # (N, 3); float64 if the source is, or if a transform was applied
     colors: np.ndarray | None = None  # (N, 3) float32, 0 to 1
-    transform: np.ndarray | None = (
-        None  # (4, 4), from the source's coordinates to xyz, if they differ
-    )
+    transform: np.ndarray | None = None  # (4, 4), from the source's frame to xyz's, if they differ
     non_finite: int = 0  # how many points were dropped for a NaN or an infinity
     strays: int = 0  # for lying far from all the rest
     thinned: int = 0  # to even out the density
@@ -29,19 +34,51 @@ class Scan:
 
 def load_scan(
     source: Path | str | np.ndarray,
-    options: ScanOptions = ScanOptions(),  # noqa: B008
+    options: ScanOptions = DEFAULTS,
     *,
     scale: float = 1.0,
     labelled: bool = False,
 ) -> Scan:
-    """Read a scan, clean it, stand it upright and even out its density.
+    """Read a scan, clean it, even out its density and stand it upright.
 
     `scale` is how many times larger than furniture the objects are. A `labelled` scan must stay
     with its boxes: it is neither checked nor levelled, and only a stated axis or unit moves it.
     """
-    cloud = from_array(source) if isinstance(source, np.ndarray) else read_points(source, options)
-    finite = np.isfinite(cloud.xyz).all(axis=1)
-    if finite.sum() < MIN_POINTS:
-        raise InputError(f"The scan has {finite.sum()} finite points; {MIN_POINTS} are needed.")
-    colors = None if cloud.colors is None else cloud.colors[finite]
-    return Scan(xyz=cloud.xyz[finite], colors=colors, non_finite=int((~finite).sum()))
+    if isinstance(source, np.ndarray):
+        name, cloud = "The array", from_array(source)
+    else:
+        name, cloud = str(source), fill_faces(read_points(source, options))
+    xyz, colors = cloud.xyz, cloud.colors
+    up = options.up or cloud.up or "z"
+    metres = METRES[options.unit] if options.unit else cloud.metres
+    del cloud
+
+    dropped = []
+    for rule in (cleaning.finite, cleaning.near, cleaning.even):
+        before = len(xyz)
+        if (keep := rule(xyz)) is not None:
+            xyz, colors = xyz[keep], None if colors is None else colors[keep]
+        dropped.append(before - len(xyz))
+        if rule is cleaning.finite and len(xyz) < MIN_POINTS:
+            raise InputError(
+                f"{name} has {len(xyz)} finite points. Give a scan of at least {MIN_POINTS}."
+            )
+    reasons = ("that are not finite", "far from the rest", "from crowded parts")
+    if notes := [f"{n:,} {reason}" for n, reason in zip(dropped, reasons, strict=True) if n]:
+        logger.info(f"{name}: kept {len(xyz):,} points, and dropped {', '.join(notes)}.")
+
+    if labelled:
+        transform = as_transform(rotation_to_z(np.array(AXES[up])), metres or 1.0)
+    else:
+        transform = find_transform(xyz, options, up, metres, scale, name)
+    if transform is not None:
+        xyz = xyz @ transform[:3, :3].T
+    non_finite, strays, thinned = dropped
+    return Scan(
+        xyz=xyz,
+        colors=colors,
+        transform=transform,
+        non_finite=non_finite,
+        strays=strays,
+        thinned=thinned,
+    )
