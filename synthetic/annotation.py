@@ -6,7 +6,7 @@ import numpy as np
 
 from ..scenes.scene import Scene
 from .classes import CLASSES
-from .item import Item, Pose
+from .item import Item
 from .room import kernel
 from .scanner import Scan
 
@@ -17,10 +17,9 @@ THINNEST = 0.03
 
 def annotate(name: str, items: list[Item], scan: Scan) -> Scene:
     """A scanned room's boxes enclose the points seen; a single view's cover whole objects."""
-    into_scan = Pose(yaw=-scan.origin.yaw).moved(*(-offset for offset in scan.origin[:3]))
-    poses = [into_scan.moved(*item.pose) for item in items]
+    poses = [item.pose.seen_from(scan.origin) for item in items]
     counts, lows, highs = _extents(scan.xyz, scan.owners, np.array(poses))
-    boxes, labels, rows = [], [], np.full(len(items), -1)
+    boxes, labels, rows = [], [], np.full(len(items) + 1, -1)  # the last is for points of no item
     for index, item in enumerate(items):
         if item.label is None or counts[index] < FEWEST_POINTS:
             continue
@@ -29,7 +28,7 @@ def annotate(name: str, items: list[Item], scan: Scan) -> Scene:
         whole = whole_high - whole_low
         # An object's thinnest side says little: noise alone fills a picture's depth.
         seen = np.minimum(high - low, whole)
-        if (seen.prod() / seen.min()) < LEAST_SEEN * whole.prod() / whole.min():
+        if np.sort(seen)[1:].prod() < LEAST_SEEN * np.sort(whole)[1:].prod():
             continue
         if scan.single_view:
             # The scan is slightly tilted, so an object's level comes partly from its points.
@@ -56,6 +55,8 @@ def _extents(xyz: np.ndarray, owners: np.ndarray, poses: np.ndarray) -> tuple[np
     low, high = np.full((len(poses), 3), 1e6), np.full((len(poses), 3), -1e6)
     cos, sin = np.cos(poses[:, 3]), np.sin(poses[:, 3])
     for n, i in enumerate(owners):
+        if i < 0:
+            continue
         x, y, z = xyz[n, 0] - poses[i, 0], xyz[n, 1] - poses[i, 1], xyz[n, 2] - poses[i, 2]
         counts[i] += 1
         for k, value in enumerate((x * cos[i] + y * sin[i], y * cos[i] - x * sin[i], z)):

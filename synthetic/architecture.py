@@ -10,7 +10,7 @@ from .room import TRIES, Room, Wall
 Point = tuple[float, float]
 
 
-def empty_room(rng: Dice, w: float, d: float, irregular: float = 0.22) -> Room:
+def empty_room(rng: Dice, w: float, d: float, irregular: float) -> Room:
     """A rectangle, each corner of which is by chance notched or cut off, and each side recessed."""
     outline: list[Point] = []
     for side in range(4):
@@ -67,16 +67,25 @@ def _opening(
     return None
 
 
-def add_door(rng: Dice, room: Room) -> None:
+def add_openings(rng: Dice, room: Room, curtained: float) -> None:
+    for _ in rng.times(1, 1 + int(room.area**0.5 / 3)):
+        _add_door(rng, room)
+    for _ in rng.times(0, int(room.area**0.5 / 1.7)):
+        _add_window(rng, room, curtained)
+
+
+def _add_door(rng: Dice, room: Room) -> None:
     w, h = rng(0.7, 1.0) if rng.chance(0.87) else rng(1.2, 1.8), rng(1.98, 2.15)
     swing = rng.weighted({0.0: 5.5, rng(1.2, 1.9): 2.3, rng(0.2, 1.2): 0.7, None: 1.5})
     swing = 0.0 if w > 1 and swing else swing
     if found := _opening(room, w, 0, h, w if swing else 0.6):
         wall, pose = found
         room.add(openings.door(rng, w, h, min(wall.thickness, 0.16), swing), pose)
+        if swing == 0 and rng.chance(0.12):
+            room.add(clutter.hanging(rng), pose.moved(0, 0.05, 0.75))
 
 
-def add_window(rng: Dice, room: Room, curtained: float) -> None:
+def _add_window(rng: Dice, room: Room, curtained: float) -> None:
     w, top = rng.triangular(0.5, 3.2, 1.0), min(room.height - 0.15, rng(1.9, 2.6))
     sill = rng.weighted({rng(0.7, 1.1): 8, rng(0.1, 0.5): 1, rng(1.2, 1.5): 1})
     if not (found := _opening(room, w, sill, top, 0.04 if rng.chance(0.6) else 0.5)):
@@ -117,8 +126,8 @@ def add_structure(rng: Dice, room: Room) -> None:
             room.in_the_open(block(None, w := rng(0.25, 0.6), w, h, rng.pick(BOX, CYLINDER)), 0.8)
 
 
-def close_up(rng: Dice, room: Room, missing: float) -> None:
-    """Build the floor, the ceiling, and the walls around their openings. Some may be left out."""
+def close_up(rng: Dice, room: Room) -> None:
+    """Build the floor, the ceiling, and the walls around their openings."""
     west, south, east, north = room.bounds
     w, d, h = east - west + 4, north - south + 4, room.height
     shell = Item(None, w, d, h).add(w, d, -0.1, 0).add(w, d, h, h + 0.1, loss=rng.pick(0, 1))
@@ -129,13 +138,12 @@ def close_up(rng: Dice, room: Room, missing: float) -> None:
     skirting = rng.pick(0, rng(0.07, 0.15))
     for wall in room.walls:
         item, t, left = Item(None, wall.length, wall.thickness, h), wall.thickness, -wall.length / 2
-        loss = float(rng.chance(missing))  # glazed, or never looked at
         for start, end, bottom, top in [*sorted(wall.openings), (-left, -left, 0, h)]:
-            item.add(start - left, t, 0, h, x=(left + start) / 2, y=-t / 2, loss=loss)
+            item.add(start - left, t, 0, h, x=(left + start) / 2, y=-t / 2)
             if skirting:
-                item.add(start - left, 0.03, 0, skirting, x=(left + start) / 2, loss=loss)
+                item.add(start - left, 0.03, 0, skirting, x=(left + start) / 2)
             for low, high in ((0, bottom), (top, h)):
                 if high > low:
-                    item.add(end - start, t, low, high, x=(start + end) / 2, y=-t / 2, loss=loss)
+                    item.add(end - start, t, low, high, x=(start + end) / 2, y=-t / 2)
             left = end
         room.add(item, wall.pose)

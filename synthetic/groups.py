@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .catalogue import clutter, plumbing, seating, storage, tables
 from .dice import Dice
-from .item import CYLINDER, SHAPE, Item, Pose, block, spread
+from .item import CUSHION, CYLINDER, SHAPE, Item, Pose, block, spread
 from .room import Room
 
 Maker = Callable[[Dice], Item]
@@ -25,7 +25,9 @@ def draw_up(rng: Dice, room: Room, table: Item, chair: Item, edge: Pose, untidy:
     if rng.chance(untidy):
         out, turn = rng(0.2, 0.6), rng.about(1.9)
     x, y, _, yaw = edge.moved(rng.about(0.08), out, 0, math.pi + turn)
-    room.beside(table, chair, x, y, yaw)
+    if room.beside(table, chair, x, y, yaw) and rng.chance(untidy / 6):
+        coat = Item(None, 0.5, 0.2, 0.6).add(0.5, 0.2, -0.6, 0.04, CUSHION, soft=0.025)
+        room.add(coat, chair.pose.moved(0, -chair.d / 2, chair.h))
 
 
 def seat_around(rng: Dice, room: Room, table: Item, chair: Maker, sides: int = 4) -> None:
@@ -46,17 +48,13 @@ def seat_around(rng: Dice, room: Room, table: Item, chair: Maker, sides: int = 4
 
 def dining_set(rng: Dice, room: Room, chair: Maker, longest: float = 2.1) -> None:
     table = tables.dining_table(rng, longest)
-    if (rng.chance(0.8) and room.in_the_open(table, 0.6)) or room.against_wall(table, gap=0.03):
+    if room.anywhere(table, by_wall=0.2, gap=0.03, around=0.6):
         seat_around(rng, room, table, seating.stool if table.h > 0.85 else chair, rng.pick(2, 4))
 
 
 def workplace(rng: Dice, room: Room, chair: Maker) -> None:
     desk = tables.desk(rng)
-    if not (
-        room.against_wall(desk, gap=rng(0, 0.1))
-        if rng.chance(0.75)
-        else room.in_the_open(desk, 0.5)
-    ):
+    if not room.anywhere(desk, by_wall=0.75, gap=rng(0, 0.1), around=0.5):
         return
     x, y, *_ = desk.parts[0]
     if rng.chance(0.88):
@@ -88,9 +86,8 @@ def sleeping_place(rng: Dice, room: Room) -> None:
 
 def sitting_area(rng: Dice, room: Room) -> None:
     sofa, armchair = seating.sofa(rng), matching(rng, seating.armchair)
-    if not (rng.chance(0.7) and room.against_wall(sofa, gap=rng(0.02, 0.2))):
-        if not room.in_the_open(sofa, 0.4):
-            return
+    if not room.anywhere(sofa, by_wall=0.7, gap=rng(0.02, 0.2), around=0.4):
+        return
     low = tables.coffee_table(rng) if rng.chance(0.88) else seating.ottoman(rng)
     y = min(sofa.d, 0.95) - sofa.d / 2 + rng(0.25, 0.55) + low.d / 2
     if rng.chance(0.8) and (sofa.d < 1.1 or sofa.w - low.w > 1.5):
@@ -116,13 +113,19 @@ def kitchen_run(rng: Dice, room: Room, wet: bool) -> bool:
     first, x, above = units[0], units[0].w / 2, rng(1.35, 1.5) if rng.chance(0.8) else 0
     if len(units) > 1 and not room.is_free(first.pose.moved(side * (x + 0.3), 0), 0.5, 0.5, h):
         side = -side
+    if rng.chance(0.45):  # turn the corner, under one worktop
+        wing = plumbing.worktop(rng, rng(0.6, 1.9), d, h, None, bare=False)
+        if room.beside(first, wing, side * (d / 2 - x), (d + wing.w) / 2, -side * math.pi / 2):
+            first.attached[0].absorb(wing.attached[0])
+            units.insert(0, wing)
     for unit in units:
-        if unit is not first:
+        if unit not in room.items:
             pose = first.pose.moved(side * (x + unit.w / 2), (unit.d - d) / 2)
             x += unit.w
             if not room.put(unit, pose, 0.6) and not room.against_wall(unit, front=0.6):
                 continue
-        if above and unit.label == "cabinet":
+        behind = unit.pose.moved(0, -d / 2 - 0.05, 1.8)
+        if above and unit.label == "cabinet" and not room.is_free(behind, 0.1, 0.1, 0.1):
             upper = plumbing.wall_cabinet(rng, unit.w)
             room.put(upper, unit.pose.moved(0, (upper.d - d) / 2, above))
     return True

@@ -13,7 +13,6 @@ PILLOW = (1.0, 1.0, 1.0, 0.0, 1.45)
 BALL = (1.0, 1.0, 1.0, 0.0, 1.0)
 CYLINDER = (1.0, 1.0, 0.0, 0.0, 1.0)
 ROLL = (0.0, 1.0, 1.0, 0.0, 1.25)  # rounded about x
-DISC = (1.0, 0.0, 1.0, 0.0, 1.0)  # a cylinder about y
 ARCH = (1.0, 0.0, 0.25, 0.5, 0.95)  # a panel with a curved top
 BUCKET = (1.0, 1.0, 0.0, -0.22, 0.78)
 TUB = (1.0, 1.0, 0.0, -0.4, 1.3)  # a box that narrows towards its foot
@@ -35,6 +34,10 @@ class Pose(NamedTuple):
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
         east, north = x * cos - y * sin, x * sin + y * cos
         return Pose(self.x + east, self.y + north, self.z + z, self.yaw + yaw)
+
+    def seen_from(self, origin: "Pose") -> "Pose":
+        x, y, z = self.x - origin.x, self.y - origin.y, self.z - origin.z
+        return Pose(yaw=-origin.yaw).moved(x, y, z, self.yaw)
 
 
 @dataclass(eq=False, slots=True)
@@ -80,6 +83,14 @@ class Item:
     def attach(self, other: "Item", x: float, y: float, z: float = 0.0, yaw: float = 0.0) -> None:
         other.pose = Pose(x, y, z, yaw)
         self.attached.append(other)
+
+    def absorb(self, other: "Item") -> None:
+        """Take over another object's parts where they stand, so that one box covers both."""
+        offset = other.pose.seen_from(self.pose)
+        for part in other.parts:
+            *center, yaw = offset.moved(*part[:HALF], part[YAW])
+            self.parts.append((*center, *part[HALF:YAW], yaw, *part[PITCH:]))
+        other.parts = []
 
 
 def block(label: str | None, w: float, d: float, h: float, shape: Shape = BOX) -> Item:

@@ -1,5 +1,7 @@
 """Kinds of room, and how each is furnished."""
 
+from functools import partial
+
 from . import architecture, groups
 from .catalogue import clutter, openings, plumbing, seating, storage, tables
 from .dice import Dice
@@ -9,9 +11,9 @@ from .room import Room
 
 
 def _along_walls(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
-    """Stand furniture against the walls, with so many of each kind on average."""
+    """Stand furniture against the walls, with so many of each on average in a room of 12 m²."""
     for make, mean in expected.items():
-        for _ in range(int(mean * rng(0.5, 1.5) + rng(0, 1))):
+        for _ in range(int(mean * (room.area / 12) ** 0.5 * rng(0.5, 1.5) + rng(0, 1))):
             room.against_wall(make(rng), front=0.45, gap=rng(0.01, 0.08))
 
 
@@ -41,9 +43,9 @@ def bedroom(rng: Dice, room: Room) -> None:
 
 
 def living_room(rng: Dice, room: Room) -> None:
-    for _ in rng.times(1, 1 + int(room.area / 20)):
+    for _ in rng.times(1, 1 + int(room.area / 16)):
         groups.sitting_area(rng, room)
-    if room.area > 20 and rng.chance(0.5):
+    if room.area > 18 and rng.chance(0.6):
         groups.dining_set(rng, room, _chairs(rng, 0))
     _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.4})
     _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.1})
@@ -58,7 +60,7 @@ def kitchen(rng: Dice, room: Room) -> None:
         island = plumbing.worktop(rng, rng(1.2, 2.4), rng(0.6, 1), rng(0.9, 1.08), None, False)
         if room.in_the_open(island, 0.7, askew=0):
             groups.seat_around(rng, room, island, matching(rng, seating.stool), sides=1)
-    if room.area > 11 and rng.chance(0.7):
+    if room.area > 10 and rng.chance(0.8):
         groups.dining_set(rng, room, _chairs(rng, 0), 1.8)
     _along_walls(rng, room, {storage.garbagebin: 0.9, storage.cabinet: 0.2, clutter.machine: 0.15})
     _hang(rng, room, {openings.picture: 0.4, clutter.fitting: 0.6, clutter.wall_shelf: 0.3})
@@ -85,10 +87,11 @@ def bathroom(rng: Dice, room: Room) -> None:
 
 def office(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.85)
-    for _ in rng.times(1, 1 + int(room.area / 6)):
+    for _ in rng.times(1 + int(room.area / 14), 1 + int(room.area / 5)):
         groups.workplace(rng, room, chair)
     if rng.chance(0.35):
         groups.dining_set(rng, room, chair, 1.6)
+    _along_walls(rng, room, {clutter.cartons: 0.8, storage.rack: 0.15, _mini_fridge: 0.08})
     _along_walls(rng, room, {storage.file_cabinet: 0.9, storage.bookshelf: 0.8, seating.sofa: 0.15})
     _along_walls(rng, room, {storage.cabinet: 0.5, _chairs(rng, 0.3): 1, clutter.machine: 0.2})
     _hang(rng, room, {clutter.board: 0.7, openings.picture: 0.6, clutter.wall_shelf: 0.4})
@@ -97,7 +100,7 @@ def office(rng: Dice, room: Room) -> None:
 
 def meeting_room(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.55)
-    groups.dining_set(rng, room, chair, rng(2, 1.5 + room.area / 8))
+    groups.dining_set(rng, room, chair, rng(1.5, 2.2) + room.area / 14)
     _along_walls(
         rng, room, {chair: rng.pick(0, 2, 6), storage.cabinet: 0.3, tables.dining_table: 0.3}
     )
@@ -110,6 +113,7 @@ def classroom(rng: Dice, room: Room) -> None:
         groups.in_rows(rng, room, chair, rng(0.45, 0.8), rng(0.03, 0.3))
     else:
         table = tables.table(rng, rng(0.7, 2.0), rng(0.48, 0.8), rng(0.7, 0.77))
+        table = tables.desk(rng) if rng.chance(0.2) else table
         for placed in groups.in_rows(rng, room, lambda _: table, 0.4 + 0.6 * sides, rng(0, 0.7)):
             groups.seat_around(rng, room, placed, chair, sides)
     _along_walls(rng, room, {tables.desk: 0.5, storage.cabinet: 0.4, storage.bookshelf: 0.3})
@@ -119,7 +123,7 @@ def classroom(rng: Dice, room: Room) -> None:
 def lounge(rng: Dice, room: Room) -> None:
     """A café, lobby or common room."""
     chair = matching(rng, rng.pick(seating.side_chair, seating.side_chair, seating.armchair))
-    for _ in rng.times(2, 2 + int(room.area / 10)):
+    for _ in rng.times(1 + int(room.area / 14), 2 + int(room.area / 7)):
         if rng.chance(0.7):
             groups.dining_set(rng, room, chair, rng(0.9, 1.7))
         elif room.in_the_open(low := rng.pick(tables.coffee_table, tables.end_table)(rng), 0.7):
@@ -164,11 +168,11 @@ _BASINS = (plumbing.vanity, plumbing.vanity, plumbing.washbasin)
 
 # How often each kind occurs, its shortest and longest side, and the chance of curtains.
 KINDS = {
-    bedroom: (20, 2.9, 5.6, 0.55),
-    living_room: (13, 3.4, 7.0, 0.5),
-    kitchen: (10, 2.6, 5.5, 0.15),
-    bathroom: (12, 1.6, 3.4, 0.1),
-    office: (14, 2.8, 7.0, 0.1),
+    bedroom: (20, 2.8, 5.4, 0.55),
+    living_room: (13, 3.2, 6.5, 0.5),
+    kitchen: (10, 2.5, 5.2, 0.15),
+    bathroom: (13, 1.55, 3.2, 0.1),
+    office: (14, 2.6, 6.5, 0.1),
     meeting_room: (8, 3.5, 7.0, 0.15),
     classroom: (4, 4.5, 8.0, 0.15),
     lounge: (8, 4.0, 9.0, 0.2),
@@ -183,28 +187,17 @@ def furnished_room(rng: Dice) -> Room:
     _, shortest, longest, curtained = KINDS[furnish]
     w, d = rng(shortest, longest), rng(shortest, longest)
     room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), 0 if furnish is flat else 0.2)
-
-    def pierce() -> None:
-        for _ in rng.times(1, 1 + int(room.area**0.5 / 3)):
-            architecture.add_door(rng, room)
-        for _ in rng.times(0, int(room.area**0.5 / 1.7)):
-            architecture.add_window(rng, room, curtained)
-
     # Plumbing has few places to go, so doors make way for it. Other furniture makes way for them.
-    if furnish in (bathroom, flat):
-        furnish(rng, room)
-        pierce()
-    else:
-        pierce()
-        architecture.add_structure(rng, room)
-        furnish(rng, room)
-
-    _along_walls(rng, room, {storage.garbagebin: 0.6, clutter.radiator: 0.1})
+    steps = [furnish, partial(architecture.add_openings, curtained=curtained)]
+    for step in steps if furnish in (bathroom, flat) else steps[::-1]:
+        step(rng, room)
+    architecture.add_structure(rng, room)
+    _along_walls(rng, room, {storage.garbagebin: 0.45, clutter.radiator: 0.1})
     _hang(rng, room, {clutter.fitting: 0.7})
-    for _ in range(int(rng(0, 1) ** 2 * (2 + room.area**0.5 * 2))):
+    for _ in range(int(rng(0, 1) ** 1.5 * (1 + room.area**0.5 * 3.2))):
         strays = (*clutter.ON_THE_FLOOR, seating.stool, storage.garbagebin, seating.side_chair)
         item = rng.pick(*strays)(rng) if rng.chance(0.98) else clutter.person(rng)
         if not (rng.chance(0.7) and room.against_wall(item, gap=rng(0, 0.25))):
             room.in_the_open(item, askew=1)
-    architecture.close_up(rng, room, rng.pick(0, 0, 0.1, 0.6 if room.area > 30 else 0.1))
+    architecture.close_up(rng, room)
     return room

@@ -66,10 +66,16 @@ def render(
         left, right, bottom, top = _outline(center, edges, corners)
         first, last = _pixels(left, right, us)
         lowest, highest = _pixels(bottom, top, vs)
-        if first < last:
-            # Whole groups of eight, since a vector loop's remainder runs one pixel at a time.
-            last = min(len(us), first + (last - first + 7) // 8 * 8)
-            _draw(part, p, unit, us, vs, first, last, lowest, highest, depth, hit)
+        # Whole groups of eight, since a vector loop's remainder runs one pixel at a time.
+        last = min(len(us), first + (last - first + 7) // 8 * 8)
+        job = (part, p, unit, us, vs, first, last, lowest, highest, depth, hit)
+        # Each constant gets a loop of its own, so plain boxes do not pay for curves.
+        if part[HOLLOW]:
+            _draw(job, curved=True, scooped=True)
+        elif part[SHAPE] + part[SHAPE + 1]:
+            _draw(job, curved=True, scooped=False)
+        else:
+            _draw(job, curved=False, scooped=False)
     return depth, hit
 
 
@@ -98,26 +104,15 @@ def _outline(center: np.ndarray, edges: np.ndarray, corners: np.ndarray) -> tupl
 def _pixels(low: float, high: float, grid: np.ndarray) -> tuple[int, int]:
     step = grid[1] - grid[0]
     first, last = math.ceil((low - grid[0]) / step), math.floor((high - grid[0]) / step) + 1
-    return max(first, 0), min(last, len(grid))
+    return min(max(first, 0), len(grid)), min(max(last, 0), len(grid))
 
 
 @kernel
-def _draw(
-    part: np.ndarray,
-    index: int,
-    unit: np.ndarray,
-    us: np.ndarray,
-    vs: np.ndarray,
-    first: int,
-    last: int,
-    lowest: int,
-    highest: int,
-    depth: np.ndarray,
-    hit: np.ndarray,
-) -> None:
+def _draw(job: tuple, curved: bool, scooped: bool) -> None:
+    part, index, unit, us, vs, first, last, lowest, highest, depth, hit = job
     eye, right = (unit[3, 0], unit[3, 1], unit[3, 2]), (unit[0, 0], unit[0, 1], unit[0, 2])
     a, b, c, d, e = part[SHAPE : SHAPE + 5]
-    shape, curved, hollow = (f32(a), f32(b), f32(c), f32(d), f32(e)), a + b > 0, f32(part[HOLLOW])
+    shape, hollow = (f32(a), f32(b), f32(c), f32(d), f32(e)), f32(part[HOLLOW])
     for row in range(lowest, highest):
         v = vs[row]
         x, y = unit[1, 0] + v * unit[2, 0], unit[1, 1] + v * unit[2, 1]
@@ -130,7 +125,7 @@ def _draw(
             if curved:
                 start, end = _quadric(eye, ray, shape)
                 enter, leave = max(enter, start), min(leave, end)
-            if hollow:
+            if scooped:
                 enter = min(_cavity(eye, ray, hollow, enter), max(enter, leave))
             nearer = (enter <= leave) & (enter > f32(NEAR)) & (enter < depth[row, column])
             depth[row, column] = enter if nearer else depth[row, column]
@@ -160,7 +155,8 @@ def _quadric(eye: Vector, ray: Vector, shape: tuple) -> tuple[np.float32, np.flo
 def _cavity(eye: Vector, ray: Vector, width: np.float32, enter: np.float32) -> np.float32:
     """Where a ray that enters a hollow part meets it: on the bowl, if it came through the mouth."""
     eye, ray = (eye[0] / width, eye[1] / width, eye[2]), (ray[0] / width, ray[1] / width, ray[2])
-    start, end = _quadric(eye, ray, (ONE, ONE, f32(0.2), f32(-0.4), f32(1.3)))
+    squareness = max(f32(0.8), f32(5) * width - f32(3.1))  # thick rims surround oval bowls
+    start, end = _quadric(eye, ray, (ONE, ONE, f32(0.2), f32(-0.4), squareness))
     through_mouth = (eye[2] + enter * ray[2] > f32(0.999)) & (start <= enter)
     inner_start, inner_end = _cube(eye, ray)
     through_mouth &= inner_start <= enter + f32(1e-4)

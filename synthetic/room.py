@@ -11,9 +11,12 @@ from numba import njit
 from .dice import Dice
 from .item import Item, Pose
 
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# Inlined, since a call inside a loop keeps it from being vectorised.
+kernel: Callable[..., Any] = njit(
+    cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True
+)
 
-TRIES = 14
+TRIES = 24
 TOUCH = 0.004  # objects may overlap by twice this, so that they can stand flush
 
 
@@ -56,7 +59,8 @@ class Room:
         west, south, east, north = self.zone
         if not (west < pose.x < east and south < pose.y < north):
             return False
-        return _is_free(self.outline, self._taken, self._count, *pose, w, d, h, ignore, walkway)
+        space = tuple(map(float, (*pose, w, d, h)))  # one signature, so one compilation
+        return _is_free(self.outline, self._taken[: self._count], space, ignore, walkway)
 
     def reserve(self, pose: Pose, w: float, d: float, h: float, walkway: bool = False) -> None:
         """Take a space for the object that is added next."""
@@ -99,9 +103,10 @@ class Room:
     def against_wall(
         self, item: Item, z: float = 0.0, front: float = 0.0, gap: float = 0.0, corner: float = 0.3
     ) -> bool:
-        for _ in range(TRIES * (1 if self.zone == self.bounds else 4)):
+        for attempt in range(TRIES * (1 if self.zone == self.bounds else 3)):
             wall, x = self.wall_spot(item.w, corner)
-            pose = wall.pose.moved(x, item.d / 2 + gap, z, self.rng.about(gap / 2) / item.w)
+            out = gap + (0.25 if gap and attempt % 4 == 3 else 0)  # clear of a curtain or radiator
+            pose = wall.pose.moved(x, item.d / 2 + out, z, self.rng.about(gap / 2) / item.w)
             if item.w <= wall.length and self.put(item, pose, front):
                 return True
         return False
@@ -112,37 +117,30 @@ class Room:
         for _ in range(TRIES):
             yaw = rng(0, math.tau) if rng.chance(askew) else rng.pick(0, 1, 2, 3) * math.pi / 2
             pose = Pose(*self.spot(min(item.w, item.d) / 2 + around), 0.0, yaw + rng.about(0.08))
-            if self.is_free(pose, item.w + 2 * around, item.d + 2 * around, item.h, walkway=True):
-                if self.put(item, pose):
-                    return True
-                around *= 0.8
+            w, d = item.w + 2 * around, item.d + 2 * around
+            if self.is_free(pose, w, d, item.h, walkway=True) and self.put(item, pose):
+                return True
+            around *= 0.95
         return False
+
+    def anywhere(self, item: Item, by_wall: float, gap: float, around: float) -> bool:
+        """By chance against a wall or in the open, and the other if that fails."""
+        ways = [lambda: self.against_wall(item, gap=gap), lambda: self.in_the_open(item, around)]
+        return any(way() for way in ways[:: 1 if self.rng.chance(by_wall) else -1])
 
 
 @kernel
-def _is_free(
-    outline: np.ndarray,
-    taken: np.ndarray,
-    count: int,
-    x: float,
-    y: float,
-    z: float,
-    yaw: float,
-    w: float,
-    d: float,
-    h: float,
-    ignore: int,
-    walkway: bool,
-) -> bool:
+def _is_free(outline: np.ndarray, taken: np.ndarray, space: tuple, skip: int, walk: bool) -> bool:
+    x, y, z, yaw, w, d, h = space
     inside = False
     for i in range(len(outline)):
         (x0, y0), (x1, y1) = outline[i - 1], outline[i]
         if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
             inside = not inside
     a, b = w / 2 - TOUCH, d / 2 - TOUCH
-    for i in range(count if inside else 0):
+    for i in range(len(taken) if inside else 0):
         x1, y1, z1, yaw1, w1, d1, h1, owner, solid = taken[i]
-        if owner == ignore or (walkway and not solid) or z >= z1 + h1 or z1 >= z + h:
+        if owner == skip or (walk and not solid) or z >= z1 + h1 or z1 >= z + h:
             continue
         # Two rectangles are apart when one of their four axes separates them.
         dx, dy, a1, b1 = x1 - x, y1 - y, w1 / 2 - TOUCH, d1 / 2 - TOUCH

@@ -20,7 +20,7 @@ View = tuple[float, float, float, float, float]  # x, y, z, yaw, pitch
 
 class Scan(NamedTuple):
     xyz: np.ndarray  # (N, 3) float32, in random order
-    owners: np.ndarray  # (N,), into the room's items
+    owners: np.ndarray  # (N,), into the room's items; -1 for points in mid-air
     origin: Pose  # of the scan's frame, in the room
     single_view: bool
 
@@ -28,7 +28,7 @@ class Scan(NamedTuple):
 def scan(rng: Dice, room: Room) -> Scan:
     capture = rng.weighted({walked: 0.62, single_view: 0.31, tripod: 0.07})
     bulk = np.random.default_rng(rng.getrandbits(64))
-    field, dice = bulk.standard_normal((16, 16, 16, 4), np.float32), bulk.random(4096)
+    field, dice = bulk.standard_normal((16**3, 4), np.float32), bulk.random(4096)
     parts, owners = _parts(room.items)
     _spoil(rng, bulk, parts, owners, capture is walked)
     while True:
@@ -53,7 +53,7 @@ def scan(rng: Dice, room: Room) -> Scan:
     lean = rng(0, math.tau)
     rotation = axes(lean, 0.0).T @ axes(lean, tilt) @ axes(origin.yaw, 0.0)
     xyz = (xyz.take(kept, axis=0) - np.float32(origin[:3])) @ rotation.T.astype(np.float32)
-    return Scan(xyz, owners[source[kept]], origin, capture is single_view)
+    return Scan(xyz, np.append(owners, -1)[source[kept]], origin, capture is single_view)
 
 
 def walked(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
@@ -67,11 +67,17 @@ def walked(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
         for i in range(3):
             views.append((x, y, rng(1.2, 1.7), yaw + i * rng(1.6, 2.4), rng(-0.85, highest)))
         views.append(_facing(rng, room, rng.pick(*targets), 0.8, 2.0))
-    spacing = min(0.045, 0.015 + 0.0036 * room.area**0.5) * rng(0.9, 1.15)
-    sensor = Sensor(88, 72, 0.8, reach=rng(2.6, 4.5), spacing=spacing, steepest=rng(5, 14))
-    return sensor._replace(
-        noise=rng(0, 0.0012), drift=rng(0, 0.1) ** 2, ripple=rng(0.002, 0.007), warp=rng(0, 0.016)
-    ), views
+    spacing = min(0.052, 0.012 + 0.0047 * room.area**0.5) * rng(0.92, 1.12)
+    # Scans stop a little beyond a doorway, and in a large room often well short of a wall.
+    short = rng.pick(0, 0, 0, 0.25, 0.7 if room.area > 25 else 0) * (room.area > 12)
+    sides = [
+        b * rng(0.55, 0.92) if rng.chance(short) else b + math.copysign(rng(0.6, 1.3), b)
+        for b in room.bounds
+    ]
+    top = rng.pick(9.0, 9.0, rng(1.9, 2.6), rng(1.4, 2.3))
+    sensor = Sensor(88, 72, 0.8, rng(2.6, 4.5), spacing, steepest=rng(6, 16), limits=(*sides, top))
+    sensor = sensor._replace(noise=rng(0, 0.0015), drift=rng(0, 0.12) ** 2, flying=rng(0, 0.2) ** 2)
+    return sensor._replace(ripple=rng(0.002, 0.008), warp=rng(0, 0.018)), views
 
 
 def tripod(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
@@ -87,7 +93,7 @@ def tripod(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
 
 def single_view(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
     """One frame of a structured-light or time-of-flight camera, aimed at some furniture."""
-    sensor = Sensor(320, 240, rng(0.52, 0.72), rng(4.5, 8), keep=0.45, steepest=rng(5, 20))
+    sensor = Sensor(256, 192, rng(0.52, 0.72), rng(4.5, 8), keep=0.6, steepest=rng(5, 20))
     if rng.chance(0.55):
         sensor = sensor._replace(step=rng(0.0015, 0.0032), noise=rng(0.001, 0.003))
     else:
@@ -143,6 +149,6 @@ def _spoil(
     half[:] = np.maximum(np.abs(half), 0.002)
     dark, shiny = bulk.random((2, owners[-1] + 1))[:, owners]
     middle = np.sort(half)[:, 1]
-    parts[:, LOSS] += dark**6 * rng(0, 0.55) * np.where(middle > 0.6, 0.3, 1)
+    parts[:, LOSS] += dark**6 * rng(0, 0.55) * np.where(middle > 0.6, 0.12, 1)
     parts[:, LOSS] += (middle < 0.019) * (shiny + rng(0, 1)) * rng(0.2, 0.7)
     half += rng(0.002, 0.009) if fused else 0.0

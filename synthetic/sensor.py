@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .item import LOSS, SOFT
-from .raycast import axes, part_axes, render
+from .raycast import ONE, axes, f32, part_axes, render
 from .room import kernel
 
-CELL_BITS = 23  # cells are hashed to this many bits; a rare clash only loses a point
+CLOSEST = 0.4
+CELL_BITS = 22  # cells are hashed to this many bits; a rare clash only loses a point
 
 
 class Sensor(NamedTuple):
@@ -27,6 +28,8 @@ class Sensor(NamedTuple):
     drift: float = 0.0  # the error in each view's position
     ripple: float = 0.0  # bumps a hand wide
     warp: float = 0.0  # bends an arm long
+    # West, south, east, north and top: where the scan frays out.
+    limits: tuple[float, ...] = (-99.0, -99.0, 99.0, 99.0, 99.0)
 
 
 @kernel
@@ -34,10 +37,10 @@ def measure(
     parts: np.ndarray,  # (P, 16), in the room's frame
     views: np.ndarray,  # (V, 5): x, y, z, yaw, pitch
     sensor: Sensor,
-    field: np.ndarray,  # (16, 16, 16, 4) float32, standard normal
+    field: np.ndarray,  # (16³, 4) float32, standard normal
     dice: np.ndarray,  # (4096,) uniform in [0, 1)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points (N, 3) and the part (N,) that each lies on."""
+    """Points (N, 3) and the part (N,) that each lies on, or -1."""
     pixel = 2 * sensor.half_width / sensor.columns
     us = ((np.arange(sensor.columns) - (sensor.columns - 1) / 2) * pixel).astype(np.float32)
     vs = ((np.arange(sensor.rows) - (sensor.rows - 1) / 2) * pixel).astype(np.float32)
@@ -50,24 +53,27 @@ def measure(
         depth, hit = render(parts, frames, view[:3], camera, us, vs, sensor.reach)
         x0, y0, z0 = view[:3] + (dice[3 * n : 3 * n + 3] - 0.5) * 2 * sensor.drift
         for row in range(len(vs) - 1):
-            ahead = camera[1] + vs[row] * camera[2]
+            east, north = (
+                camera[1, 0] + vs[row] * camera[2, 0],
+                camera[1, 1] + vs[row] * camera[2, 1],
+            )
             for column in range(len(us) - 1):
                 p, t = hit[row, column], float(depth[row, column])
                 state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
-                if p < 0 or dice[state >> 20] > sensor.keep:
+                if p < 0 or t < CLOSEST or dice[state >> 20] > sensor.keep:
                     continue
                 luck, other = dice[(state >> 14) & 4095], dice[(state >> 8) & 4095]
                 across, above = depth[row, column + 1] - t, depth[row + 1, column] - t
                 if max(abs(across), abs(above)) > sensor.steepest * pixel * t * (0.6 + other):
                     if luck >= sensor.flying or abs(across + above) > 1:
                         continue
-                    t += other * (across + above)
+                    p, t = -1, t + other * (across + above)
                 t += (luck - other) * sensor.noise * t * t
                 if sensor.step:
                     t = 1 / (max(1, round(1 / (t * sensor.step))) * sensor.step)
-                x = x0 + t * (ahead[0] + us[column] * camera[0, 0])
-                y = y0 + t * (ahead[1] + us[column] * camera[0, 1])
-                z = z0 + t * ahead[2]
+                x = x0 + t * (east + us[column] * camera[0, 0])
+                y = y0 + t * (north + us[column] * camera[0, 1])
+                z = z0 + t * (camera[1, 2] + vs[row] * camera[2, 2])
                 if sensor.spacing:
                     cell = _cell(x, y, z, 1 / sensor.spacing)
                     if filled[cell >> 3] & (1 << (cell & 7)):
@@ -81,7 +87,9 @@ def measure(
 @kernel
 def _cell(x: float, y: float, z: float, scale: float) -> int:
     i, j, k = int((x + 99) * scale), int((y + 99) * scale), int((z + 99.01) * scale)
-    return (i * 73856093 + j * 19349663 + k) & ((1 << CELL_BITS) - 1)
+    # Scrambled, or clashes would stamp one object's shape as a hole into another.
+    mixed = ((i * 73856093) ^ (j * 19349663) ^ (k * 83492791)) & 0x7FFFFFFF
+    return (mixed * 2654435761 & 0xFFFFFFFF) >> (32 - CELL_BITS)
 
 
 @kernel
@@ -89,30 +97,36 @@ def _weather(
     xyz: np.ndarray, source: np.ndarray, parts: np.ndarray, sensor: Sensor, field: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Wrinkle and bend the surfaces, and eat holes into them."""
-    count = 0
+    count, (west, south, east, north, top) = 0, sensor.limits
     for n in range(len(xyz)):
         x, y, z, p = xyz[n, 0], xyz[n, 1], xyz[n, 2], source[n]
-        fine, coarse = _noise(field, x * 8, y * 8, z * 8), _noise(field, x * 1.9, y * 1.9, z * 1.9)
-        # A logistic curve spreads the noise about evenly over 0 to 1.
-        if parts[p, LOSS] * (1 + np.exp(2.6 * coarse[3] + 1.6 * fine[3])) > 1:
+        fine, coarse = _noise(field, x, y, z, 8), _noise(field, x, y, z, 1.9)
+        if min(x - west, y - south, east - x, north - y, top - z) < 0.2 * coarse[0] + fine[0] / 25:
             continue
-        for i in range(3):
-            bend = fine[i] * (sensor.ripple + parts[p, SOFT]) + coarse[i] * sensor.warp
-            xyz[count, i] = xyz[n, i] + bend
+        # A logistic curve spreads the noise about evenly over 0 to 1.
+        loss = parts[p, LOSS]
+        if loss > 0.005 and loss * (1 + np.exp(2.6 * coarse[3] + 1.6 * fine[3])) > 1:
+            continue
+        bump = sensor.ripple + parts[p, SOFT]
+        xyz[count, 0] = x + fine[0] * bump + coarse[0] * sensor.warp
+        xyz[count, 1] = y + fine[1] * bump + coarse[1] * sensor.warp
+        xyz[count, 2] = z + fine[2] * bump + coarse[2] * sensor.warp
         source[count] = p
         count += 1
     return xyz[:count], source[:count]
 
 
 @kernel
-def _noise(field: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float, float]:
+def _noise(field: np.ndarray, x: float, y: float, z: float, per_metre: float) -> tuple:
     """Four smooth random values, blended from the nearest nodes of a repeating grid."""
-    i, j, k = int(np.floor(x)), int(np.floor(y)), int(np.floor(z))
-    a = b = c = d = 0.0
+    x, y, z = (x + 99) * per_metre, (y + 99) * per_metre, (z + 99) * per_metre
+    i, j, k = int(x), int(y), int(z)
+    u, v, w = f32(x - i), f32(y - j), f32(z - k)
+    a = b = c = d = f32(0)
     for n in range(8):
         di, dj, dk = n & 1, (n >> 1) & 1, n >> 2
-        weight = abs((1 - di - x + i) * (1 - dj - y + j) * (1 - dk - z + k))
-        p, q, r = (i + di) & 15, (j + dj) & 15, (k + dk) & 15
-        a, b = a + weight * field[p, q, r, 0], b + weight * field[p, q, r, 1]
-        c, d = c + weight * field[p, q, r, 2], d + weight * field[p, q, r, 3]
+        weight = (u if di else ONE - u) * (v if dj else ONE - v) * (w if dk else ONE - w)
+        at = np.uint64((((i + di) & 15) << 8) + (((j + dj) & 15) << 4) + ((k + dk) & 15))
+        a, b = a + weight * field[at, 0], b + weight * field[at, 1]
+        c, d = c + weight * field[at, 2], d + weight * field[at, 3]
     return a, b, c, d

@@ -3,21 +3,7 @@
 import math
 
 from ..dice import Dice
-from ..item import (
-    BALL,
-    BOX,
-    BUCKET,
-    CUSHION,
-    CYLINDER,
-    DISC,
-    PILLOW,
-    ROUNDED,
-    SHADE,
-    TUB,
-    Item,
-    block,
-    spread,
-)
+from ..item import BALL, BOX, BUCKET, CUSHION, CYLINDER, PILLOW, SHADE, TUB, Item, block, spread
 
 
 def pillow(rng: Dice, w: float, lean: float) -> Item:
@@ -88,7 +74,7 @@ def contraption(rng: Dice) -> Item:
     for _ in rng.times(3, 8):
         z, x, y = rng.pick(0, rng(0, h * 0.7)), rng(-w, w) / 3, rng(-d, d) / 3
         size = rng.pick((0.04, 0.04), (w * rng(0.3, 0.7), 0.05), (rng(0.1, 0.3), rng(0.1, 0.3)))
-        shape = rng.pick(BOX, DISC, BALL, CYLINDER)
+        shape = rng.pick(BOX, BALL, CYLINDER)
         item.add(*size, z, rng(z + 0.15, h + 0.05), shape, x=x, y=y, pitch=rng.about(0.7))
     return item
 
@@ -138,14 +124,14 @@ def radiator(rng: Dice) -> Item:
 def machine(rng: Dice) -> Item:
     """A copier, washing machine or water cooler."""
     item = Item(None, w := rng(0.35, 0.9), d := rng(0.45, 0.7), h := rng(0.85, 1.25))
-    item.add(w, d, 0.03, h * 0.75, ROUNDED).add(w * 0.8, d * 0.7, h * 0.7, h, y=-0.05)
-    item.add(w * 0.7, 0.08, h * 0.25, h * 0.25 + w * 0.6, DISC, y=d / 2)
+    item.add(w, d, 0.03, h * 0.75).add(w * 0.8, d * 0.7, h * 0.7, h, y=-0.05)
+    item.add(w * 0.7, 0.16, h * 0.25, h * 0.25 + w * 0.6, BALL, y=d / 2)
     return item.add(w * rng(0.6, 1.2), d, h * 0.86, h * 0.96, CUSHION, pitch=rng.about(0.15))
 
 
 def hanging(rng: Dice) -> Item:
-    """Coats or towels on hooks."""
-    item = Item(None, rng(0.3, 0.9), rng(0.08, 0.3), rng(0.45, 1.1))
+    """Coats or towels on hooks, or a rail full of clothes."""
+    item = Item(None, w := rng.triangular(0.3, 1.5, 0.3), rng(0.05, 0.1 + w / 3), rng(0.45, 1.2))
     for x, bay in spread(item.w, 0.35):
         item.add(bay, item.d, rng(0, 0.25), item.h, rng.pick(CUSHION, PILLOW), x=x, soft=0.025)
     return item

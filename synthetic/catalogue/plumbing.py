@@ -11,7 +11,7 @@ def sink(rng: Dice, w: float, d: float, bowls: int = 1) -> Item:
     """A basin whose rim is at z = 0."""
     item, depth = Item("sink", w, d, 0.0), rng(0.12, 0.2)
     for x in (0,) if bowls == 1 else (-w / 4, w / 4):
-        item.add(w / bowls, d, -depth, 0, x=x, hollow=rng(0.82, 0.93))
+        item.add(w / bowls, d, -depth, 0, x=x, hollow=rng(0.74 if d < 0.44 else 0.84, 0.93))
     return _with_tap(rng, item)
 
 
@@ -26,7 +26,8 @@ def washbasin(rng: Dice) -> Item:
     item.add(w, d, h - rng(0.14, 0.24), h, rng.pick(BOWL, TUB, ROUNDED, BOX), hollow=rng(0.7, 0.86))
     item.add(w * 0.95, 0.11, h - 0.1, h + rng(0, 0.06), y=0.055 - d / 2)
     stem, bottom = rng.pick((0.19, 0), (0.07, 0.45))
-    return _with_tap(rng, item.add(stem, stem, bottom, h - 0.2, CYLINDER, y=-0.08))
+    item.attach(block(None, stem, stem, h - 0.2 - bottom, CYLINDER), 0, -0.08, bottom)
+    return _with_tap(rng, item)
 
 
 def worktop(rng: Dice, w: float, d: float, h: float, basin: Item | None, bare: bool) -> Item:
@@ -62,10 +63,7 @@ def vanity(rng: Dice) -> Item:
     basin = sink(rng, min(w - 0.08, rng(0.42, 0.58)), d - rng(0.1, 0.18))
     item = worktop(rng, w, d, rng(0.78, 0.9), basin, bare=w > 1 and rng.chance(0.4))
     if w < 0.95:  # so small a top is labelled as part of its sink
-        top = item.attached[0]
-        top.label = None
-        basin.parts += [(x - basin.pose.x, *rest) for x, *rest in top.parts]
-        top.parts = []
+        basin.absorb(item.attached[0])
     return item
 
 

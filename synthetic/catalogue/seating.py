@@ -13,12 +13,12 @@ def side_chair(rng: Dice) -> Item:
     seat += rng(0.15, 0.3) if rng.chance(0.04) else 0  # bar height
     chair = Item("chair", w, d, h := seat + rng.triangular(0.26, 0.62, 0.36))
     pad, leg, lean = rng.pick(0.025, rng(0.03, 0.1)), rng(0.018, 0.05), rng(0.03, 0.26)
-    chair.add(w, d, seat - pad, seat, rng.pick(BOX, ROUNDED, ROUNDED, CUSHION, CYLINDER))
+    chair.add(w, d, seat - pad, seat, rng.pick(BOX, ROUNDED, CUSHION, PILLOW), pitch=rng(0, 0.1))
     base = rng.weighted({"legs": 8, "sled": 1.5, "column": 0.7})
     if base == "column":
         _swivel_base(rng, chair, seat - pad)
     else:
-        chair.legs(seat - pad, leg, splay=rng.pick(0, rng(0, 0.18)))
+        chair.legs(seat - pad, leg, inset=0.02, splay=rng.pick(0, rng(0, 0.18)))
         if base == "sled" or rng.chance(0.25):
             z = 0 if base == "sled" else rng(0.12, 0.25)
             chair.add(leg, d, z, z + leg, x=(w - leg) / 2, mirror=True)
