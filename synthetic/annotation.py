@@ -19,7 +19,8 @@ def annotate(name: str, items: list[Item], scan: Scan) -> Scene:
     """A scanned room's boxes enclose the points seen; a single view's cover whole objects."""
     poses = [item.pose.seen_from(scan.origin) for item in items]
     counts, lows, highs = _extents(scan.xyz, scan.owners, np.array(poses))
-    boxes, labels, rows = [], [], np.full(len(items) + 1, -1)  # the last is for points of no item
+    boxes: list[tuple[float, ...]] = []
+    labels, rows = [], np.full(len(items) + 1, -1)  # the last row is for points of no item
     for index, item in enumerate(items):
         if item.label is None or counts[index] < FEWEST_POINTS:
             continue

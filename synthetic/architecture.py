@@ -4,7 +4,7 @@ import math
 
 from .catalogue import clutter, openings
 from .dice import Dice
-from .item import BOX, CYLINDER, Item, Pose, block
+from .item import BOX, CYLINDER, PILLOW, Item, Pose, block
 from .room import TRIES, Room, Wall
 
 Point = tuple[float, float]
@@ -43,8 +43,8 @@ def _wall(room: Room, start: Point, end: Point, thickness: float) -> Wall:
 def divide(room: Room, start: Point, end: Point) -> None:
     """An inner wall with a doorway. It has two faces, each half as thick as the whole."""
     shift = Pose(yaw=math.atan2(end[1] - start[1], end[0] - start[0])).moved(0, 0.06)
-    ends = [[(x + s * shift.x, y + s * shift.y) for x, y in (start, end)] for s in (1, -1)]
-    front, back = _wall(room, *ends[0], 0.06), _wall(room, *ends[1][::-1], 0.06)
+    left, right = ([(x + s * shift.x, y + s * shift.y) for x, y in (start, end)] for s in (1, -1))
+    front, back = _wall(room, left[0], left[1], 0.06), _wall(room, right[1], right[0], 0.06)
     x = room.rng(-1, 1) * max(0, front.length / 2 - 0.65)
     back.openings.append((-x - 0.4, -x + 0.4, 0, 2.03))
     front.openings.append((x - 0.4, x + 0.4, 0, 2.03))
@@ -110,10 +110,10 @@ def _add_window(rng: Dice, room: Room, curtained: float) -> None:
 
 
 def add_structure(rng: Dice, room: Room) -> None:
-    """Pilasters, columns, stub walls, ledges and bulkheads: boxes that are no furniture."""
+    """Pilasters, columns, stub walls, ledges, bulkheads and stairs, none of them furniture."""
     h = room.height
     for _ in range(int(rng(0, 1.3 + room.area / 18))):
-        kind = rng.weighted({"pilaster": 5, "stub": 1.5, "ledge": 1, "bulkhead": 2, "column": 1})
+        kind = rng.weighted({"pilaster": 5, "stub": 1.5, "ledge": 1, "bulkhead": 2, "free": 2})
         if kind == "pilaster":
             room.against_wall(block(None, rng(0.2, 0.9), rng(0.1, 0.5), h), corner=0.5)
         elif kind == "stub" and room.area > 10:
@@ -122,7 +122,9 @@ def add_structure(rng: Dice, room: Room) -> None:
             room.against_wall(block(None, rng(1.5, 4), rng(0.08, 0.25), rng(0.2, 1.2)))
         elif kind == "bulkhead":
             room.against_wall(block(None, rng(1.5, 4), rng(0.3, 0.7), h - 2.2), z=2.2, corner=1)
-        elif room.area > 28:
+        elif room.area > 15 and rng.chance(0.6):
+            room.anywhere(rng.pick(clutter.stairs, clutter.partition)(rng), 0.5, 0.0, 0.5)
+        elif room.area > 25:
             room.in_the_open(block(None, w := rng(0.25, 0.6), w, h, rng.pick(BOX, CYLINDER)), 0.8)
 
 
@@ -134,6 +136,9 @@ def close_up(rng: Dice, room: Room) -> None:
     for _ in rng.times(0, 2):  # rugs
         x, y = room.spot(0.7)
         shell.add(rng(0.6, 2.2), rng(0.5, 1.4), 0, rng(0.005, 0.025), x=x, y=y)
+    for _ in rng.times(0, 2):  # ceiling lights
+        x, y, size = *room.spot(0.7), rng(0.25, 0.6)
+        shell.add(size * rng.pick(1, 2.5), size, h - rng(0.05, 0.45), h, PILLOW, x=x, y=y)
     room.add(shell, Pose())
     skirting = rng.pick(0, rng(0.07, 0.15))
     for wall in room.walls:

@@ -20,8 +20,8 @@ def matching(rng: Dice, make: Maker) -> Maker:
 
 def draw_up(rng: Dice, room: Room, table: Item, chair: Item, edge: Pose, untidy: float) -> None:
     """Put a chair at a table's edge, whose pose faces outwards: tucked in, or pushed back."""
-    out = rng(-0.4, 0.2) * chair.d if chair.w < 0.66 else rng(0.3, 0.7) * chair.d
-    turn = rng.about(0.2)
+    fits_under = chair.w < 0.66 and table.h > 0.68 and table.label != "cabinet"
+    out, turn = chair.d * (rng(-0.4, 0.25) if fits_under else rng(0.5, 0.9)), rng.about(0.2)
     if rng.chance(untidy):
         out, turn = rng(0.2, 0.6), rng.about(1.9)
     x, y, _, yaw = edge.moved(rng.about(0.08), out, 0, math.pi + turn)
@@ -56,9 +56,9 @@ def workplace(rng: Dice, room: Room, chair: Maker) -> None:
     desk = tables.desk(rng)
     if not room.anywhere(desk, by_wall=0.75, gap=rng(0, 0.1), around=0.5):
         return
-    x, y, *_ = desk.parts[0]
+    _, y, *_ = desk.parts[0]  # of the main top, which an L-shaped desk has off centre
     if rng.chance(0.88):
-        draw_up(rng, room, desk, chair(rng), Pose(x + rng.about(0.25), desk.d / 2 + 2 * y), 0.55)
+        draw_up(rng, room, desk, chair(rng), Pose(rng.about(0.25), desk.d / 2 + 2 * y), 0.55)
     for make in (storage.garbagebin, clutter.suitcase, storage.file_cabinet):
         if rng.chance(0.3):
             item = make(rng)
@@ -76,12 +76,20 @@ def _flank(rng: Dice, room: Room, host: Item, make: Maker, chance: float) -> Non
             room.beside(host, item, x, y + rng(0.02, 0.1), rng.about(0.08))
 
 
+def bins(rng: Dice, room: Room) -> None:
+    """One bin by a wall, or a few side by side for recycling."""
+    make = matching(rng, storage.garbagebin)
+    if room.against_wall(first := make(rng), gap=rng(0.02, 0.15)):
+        _flank(rng, room, first, make, 0.25)
+
+
 def sleeping_place(rng: Dice, room: Room) -> None:
-    bed = seating.bed(rng)
-    if room.against_wall(bed, gap=rng(0.05, 0.12), corner=0.8 if bed.w < 1.2 else 0.1):
-        _flank(rng, room, bed, matching(rng, storage.night_stand), 0.75)
-        if rng.chance(0.2):
-            room.beside(bed, seating.ottoman(rng), 0, bed.d / 2 + 0.36)
+    for bed in (seating.bed(rng) for _ in range(3)):
+        if room.against_wall(bed, gap=rng(0.05, 0.12), corner=0.8 if bed.w < 1.2 else 0.1):
+            _flank(rng, room, bed, matching(rng, storage.night_stand), 0.8)
+            if rng.chance(0.2):
+                room.beside(bed, seating.ottoman(rng), 0, bed.d / 2 + 0.36)
+            return
 
 
 def sitting_area(rng: Dice, room: Room) -> None:

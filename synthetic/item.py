@@ -88,7 +88,7 @@ class Item:
         """Take over another object's parts where they stand, so that one box covers both."""
         offset = other.pose.seen_from(self.pose)
         for part in other.parts:
-            *center, yaw = offset.moved(*part[:HALF], part[YAW])
+            *center, yaw = offset.moved(part[0], part[1], part[2], part[YAW])
             self.parts.append((*center, *part[HALF:YAW], yaw, *part[PITCH:]))
         other.parts = []
 

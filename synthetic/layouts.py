@@ -1,7 +1,5 @@
 """Kinds of room, and how each is furnished."""
 
-from functools import partial
-
 from . import architecture, groups
 from .catalogue import clutter, openings, plumbing, seating, storage, tables
 from .dice import Dice
@@ -53,12 +51,14 @@ def living_room(rng: Dice, room: Room) -> None:
 
 
 def kitchen(rng: Dice, room: Room) -> None:
-    any(groups.kitchen_run(rng, room, wet=True) for _ in range(4))
+    for _ in range(4):
+        if groups.kitchen_run(rng, room, wet=True):
+            break
     if rng.chance(0.6):
         groups.kitchen_run(rng, room, wet=False)
     if rng.chance(0.25):
         island = plumbing.worktop(rng, rng(1.2, 2.4), rng(0.6, 1), rng(0.9, 1.08), None, False)
-        if room.in_the_open(island, 0.7, askew=0):
+        if room.in_the_open(island, 0.7):
             groups.seat_around(rng, room, island, matching(rng, seating.stool), sides=1)
     if room.area > 10 and rng.chance(0.8):
         groups.dining_set(rng, room, _chairs(rng, 0), 1.8)
@@ -68,10 +68,8 @@ def kitchen(rng: Dice, room: Room) -> None:
 
 def bathroom(rng: Dice, room: Room) -> None:
     west, south, east, north = room.zone
-    span, wash = (
-        min(east - west, north - south) - 0.02,
-        rng.weighted({"bath": 6, "shower": 2, "": 2}),
-    )
+    span = min(east - west, north - south) - 0.02
+    wash = rng.weighted({"bath": 7, "shower": 2, "": 2})
     if wash == "bath":
         room.against_wall(plumbing.bathtub(rng, min(span, rng(1.45, 1.85))), corner=1)
     elif wash:
@@ -80,7 +78,8 @@ def bathroom(rng: Dice, room: Room) -> None:
         toilet = plumbing.toilet(rng)
         if room.against_wall(toilet, front=0.4, gap=0.02, corner=0) and not wash:
             room.beside(toilet, block(None, 0.04, 1.3, 1.9), rng.pick(-0.48, 0.48), 0.32)
-        any(room.against_wall(make(rng), front=0.4) for make in rng.choices(_BASINS, k=3))
+        if not (rng.chance(0.7) and room.against_wall(plumbing.vanity(rng), front=0.4)):
+            room.against_wall(plumbing.washbasin(rng), front=0.3)
     _along_walls(rng, room, {storage.garbagebin: 0.6})
     _hang(rng, room, {openings.mirror: 1, clutter.hanging: 1.2, clutter.fitting: 1.5})
 
@@ -101,9 +100,8 @@ def office(rng: Dice, room: Room) -> None:
 def meeting_room(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.55)
     groups.dining_set(rng, room, chair, rng(1.5, 2.2) + room.area / 14)
-    _along_walls(
-        rng, room, {chair: rng.pick(0, 2, 6), storage.cabinet: 0.3, tables.dining_table: 0.3}
-    )
+    _along_walls(rng, room, {chair: rng.pick(0, 2, 5), storage.cabinet: 0.3})
+    _along_walls(rng, room, {tables.dining_table: 0.3, storage.garbagebin: 0.3})
     _hang(rng, room, {clutter.board: 1, clutter.television: 0.5, openings.picture: 0.6})
 
 
@@ -154,24 +152,30 @@ def flat(rng: Dice, room: Room) -> None:
     architecture.divide(room, (west, y), (x - 0.06, y))
     if rng.chance(0.5):
         architecture.divide(room, (x, y), (x, north))
-    for furnish, room.zone in (
+    for furnish, zone in (
         (bathroom, (west, south, x - 0.06, y - 0.06)),
         (bedroom, (west, y, x, north)),
         (kitchen, (x, south, east, y + 0.8)),
         (living_room, (x, y + 0.5, east, north)),
     ):
+        room.zone = zone
         furnish(rng, room)
     room.zone = room.bounds
 
 
-_BASINS = (plumbing.vanity, plumbing.vanity, plumbing.washbasin)
+# What is left standing about, and how often.
+STRAYS: dict[Maker, float] = {
+    clutter.bag: 4, clutter.cartons: 4, clutter.heap: 2, clutter.suitcase: 2, clutter.basket: 1,
+    clutter.plant: 1.3, clutter.lamp: 1, clutter.contraption: 2, clutter.person: 0.3,
+    seating.stool: 1, seating.ottoman: 0.4, seating.side_chair: 1, storage.garbagebin: 1.3,
+}  # fmt: skip
 
 # How often each kind occurs, its shortest and longest side, and the chance of curtains.
 KINDS = {
     bedroom: (20, 2.8, 5.4, 0.55),
     living_room: (13, 3.2, 6.5, 0.5),
     kitchen: (10, 2.5, 5.2, 0.15),
-    bathroom: (13, 1.55, 3.2, 0.1),
+    bathroom: (14, 1.55, 3.2, 0.1),
     office: (14, 2.6, 6.5, 0.1),
     meeting_room: (8, 3.5, 7.0, 0.15),
     classroom: (4, 4.5, 8.0, 0.15),
@@ -188,16 +192,19 @@ def furnished_room(rng: Dice) -> Room:
     w, d = rng(shortest, longest), rng(shortest, longest)
     room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), 0 if furnish is flat else 0.2)
     # Plumbing has few places to go, so doors make way for it. Other furniture makes way for them.
-    steps = [furnish, partial(architecture.add_openings, curtained=curtained)]
-    for step in steps if furnish in (bathroom, flat) else steps[::-1]:
-        step(rng, room)
+    plumbed = furnish in (bathroom, flat)
+    if plumbed:
+        furnish(rng, room)
+    architecture.add_openings(rng, room, curtained)
+    if not plumbed:
+        furnish(rng, room)
     architecture.add_structure(rng, room)
-    _along_walls(rng, room, {storage.garbagebin: 0.45, clutter.radiator: 0.1})
+    if rng.chance(0.45):
+        groups.bins(rng, room)
     _hang(rng, room, {clutter.fitting: 0.7})
     for _ in range(int(rng(0, 1) ** 1.5 * (1 + room.area**0.5 * 3.2))):
-        strays = (*clutter.ON_THE_FLOOR, seating.stool, storage.garbagebin, seating.side_chair)
-        item = rng.pick(*strays)(rng) if rng.chance(0.98) else clutter.person(rng)
-        if not (rng.chance(0.7) and room.against_wall(item, gap=rng(0, 0.25))):
-            room.in_the_open(item, askew=1)
+        item = rng.weighted(STRAYS)(rng)
+        if room.area > 8 or item.h < 0.7:
+            room.anywhere(item, by_wall=0.75, gap=rng(0, 0.25), around=0.0)
     architecture.close_up(rng, room)
     return room

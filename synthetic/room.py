@@ -111,11 +111,15 @@ class Room:
                 return True
         return False
 
-    def in_the_open(self, item: Item, around: float = 0.0, askew: float = 0.15) -> bool:
-        """Stand an object away from others: square to the room, or by chance at any angle."""
+    def in_the_open(self, item: Item, around: float = 0.0) -> bool:
+        """Stand an object with space around it, mostly square to the room, or drop it anywhere."""
         rng = self.rng
         for _ in range(TRIES):
-            yaw = rng(0, math.tau) if rng.chance(askew) else rng.pick(0, 1, 2, 3) * math.pi / 2
+            yaw = (
+                rng(0, math.tau)
+                if rng.chance(0.12 if around else 1)
+                else rng.pick(0, 1, 2, 3) * math.pi / 2
+            )
             pose = Pose(*self.spot(min(item.w, item.d) / 2 + around), 0.0, yaw + rng.about(0.08))
             w, d = item.w + 2 * around, item.d + 2 * around
             if self.is_free(pose, w, d, item.h, walkway=True) and self.put(item, pose):

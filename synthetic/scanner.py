@@ -1,7 +1,7 @@
 """Three ways to capture a room: walking through it, from a tripod, and in one depth image."""
 
 import math
-from itertools import chain
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +26,10 @@ class Scan(NamedTuple):
 
 
 def scan(rng: Dice, room: Room) -> Scan:
-    capture = rng.weighted({walked: 0.62, single_view: 0.31, tripod: 0.07})
+    capture = rng.weighted({walked: 0.64, single_view: 0.31, tripod: 0.05})
     bulk = np.random.default_rng(rng.getrandbits(64))
     field, dice = bulk.standard_normal((16**3, 4), np.float32), bulk.random(4096)
-    parts, owners = _parts(room.items)
+    parts, owners = placed_parts(room.items)
     _spoil(rng, bulk, parts, owners, capture is walked)
     while True:
         sensor, views = capture(rng, room)
@@ -52,28 +52,26 @@ def scan(rng: Dice, room: Room) -> Scan:
         origin, tilt = Pose(rng.about(1), rng.about(1), rng.about(0.1), turn), rng.about(0.015)
     lean = rng(0, math.tau)
     rotation = axes(lean, 0.0).T @ axes(lean, tilt) @ axes(origin.yaw, 0.0)
-    xyz = (xyz.take(kept, axis=0) - np.float32(origin[:3])) @ rotation.T.astype(np.float32)
+    xyz = xyz.take(kept, axis=0) - np.array(origin[:3], np.float32)
+    xyz = xyz @ rotation.T.astype(np.float32)
     return Scan(xyz, np.append(owners, -1)[source[kept]], origin, capture is single_view)
 
 
 def walked(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
     """A hand-held depth camera whose frames are fused into one surface."""
     views, targets = [], _targets(room)
-    count = int(min(40, 16 + room.area * 0.7) * rng(0.7, 1.1))
-    highest = rng.pick(-0.45, -0.2, 0.0, 0.15, 0.4)  # few people point it at the ceiling
-    while len(views) < count:
-        x, y = _standpoint(rng, room)
-        yaw = rng(0, math.tau)
-        for i in range(3):
-            views.append((x, y, rng(1.2, 1.7), yaw + i * rng(1.6, 2.4), rng(-0.85, highest)))
-        views.append(_facing(rng, room, rng.pick(*targets), 0.8, 2.0))
-    spacing = min(0.052, 0.012 + 0.0047 * room.area**0.5) * rng(0.92, 1.12)
+    tour = cycle(rng.sample(targets, len(targets)))
+    highest = rng.pick(-0.3, -0.1, 0.1, 0.2, 0.45)  # few people point it at the ceiling
+    for _ in range(int(min(10, 5 + room.area / 8) * rng(0.7, 1.15))):
+        x, y, yaw = *_standpoint(rng, room), rng(0, math.tau)
+        for i, pitch in enumerate((rng(-1.15, -0.6), rng(-0.7, highest), rng(-0.35, highest))):
+            views.append((x, y, rng(1.2, 1.75), yaw + i * rng(1.6, 2.4), pitch))
+        views += [_facing(rng, room, next(tour), rng(0.7, 1.8), tries=3) for _ in range(2)]
+    spacing = min(0.052, 0.013 + 0.0048 * room.area**0.5) * rng(0.92, 1.12)
     # Scans stop a little beyond a doorway, and in a large room often well short of a wall.
     short = rng.pick(0, 0, 0, 0.25, 0.7 if room.area > 25 else 0) * (room.area > 12)
-    sides = [
-        b * rng(0.55, 0.92) if rng.chance(short) else b + math.copysign(rng(0.6, 1.3), b)
-        for b in room.bounds
-    ]
+    beyond = [math.copysign(rng(0.5, 1.2), side) + side for side in room.bounds]
+    sides = [side * rng(0.45, 0.72) if rng.chance(short) else side for side in beyond]
     top = rng.pick(9.0, 9.0, rng(1.9, 2.6), rng(1.4, 2.3))
     sensor = Sensor(88, 72, 0.8, rng(2.6, 4.5), spacing, steepest=rng(6, 16), limits=(*sides, top))
     sensor = sensor._replace(noise=rng(0, 0.0015), drift=rng(0, 0.12) ** 2, flying=rng(0, 0.2) ** 2)
@@ -93,18 +91,18 @@ def tripod(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
 
 def single_view(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
     """One frame of a structured-light or time-of-flight camera, aimed at some furniture."""
-    sensor = Sensor(256, 192, rng(0.52, 0.72), rng(4.5, 8), keep=0.6, steepest=rng(5, 20))
+    sensor = Sensor(256, 192, rng(0.52, 0.72), rng(5, 8), keep=0.6, steepest=rng(5, 20))
     if rng.chance(0.55):
         sensor = sensor._replace(step=rng(0.0015, 0.0032), noise=rng(0.001, 0.003))
     else:
         sensor = sensor._replace(flying=rng(0, 0.4), noise=rng(0.0005, 0.003))
-    view = _facing(rng, room, rng.pick(*_targets(room)), 1.7, 4.2)
+    view = _facing(rng, room, rng.pick(*_targets(room)), rng(1.8, 4.0), tries=12)
     return sensor._replace(ripple=rng(0.001, 0.007), warp=rng(0, 0.02)), [view]
 
 
 def _targets(room: Room) -> list[Item]:
     """What a person would aim at: the furniture, and large pieces more often."""
-    found = [item for item in room.items if item.label and item.d > 0.25 and item.pose.z < 1]
+    found = [item for item in room.items if item.label and item.d > 0.3 and item.pose.z < 1]
     return found + [item for item in found if item.w * item.d > 0.7] * 2 or room.items
 
 
@@ -117,18 +115,20 @@ def _standpoint(rng: Dice, room: Room) -> tuple[float, float]:
     return x, y
 
 
-def _facing(rng: Dice, room: Room, target: Item, nearest: float, farthest: float) -> View:
-    """A view of an object, from about the given distances where the room allows."""
-    at, wanted = target.pose, rng(nearest, farthest)
-    spots = [_standpoint(rng, room) for _ in range(5)]
-    x, y = min(spots, key=lambda spot: abs(math.dist(spot, at[:2]) - wanted))
-    z = rng(0.95, 1.7)
-    yaw = math.atan2(x - at.x, at.y - y) + rng.about(0.4)
-    pitch = math.atan2(at.z + target.h * 0.6 - z, math.dist((x, y), at[:2])) + rng.about(0.2)
-    return x, y, z, yaw, min(pitch, 0.05)
+def _facing(rng: Dice, room: Room, target: Item, distance: float, tries: int) -> View:
+    """A view of an object: from about this far, and with nothing close before the lens."""
+    at, options = target.pose, []
+    for _ in range(tries):
+        x, y = _standpoint(rng, room)
+        yaw = math.atan2(x - at.x, at.y - y) + rng.about(0.4)
+        clear = room.is_free(Pose(x, y, 1.05, yaw).moved(0, 0.6), 0.6, 1.2, 0.6, walkway=True)
+        options.append((abs(math.dist((x, y), at[:2]) - distance) + 1.5 * (not clear), x, y, yaw))
+    _, x, y, yaw, z = *min(options), rng(0.95, 1.7)
+    pitch = math.atan2(at.z + target.h / 2 - z, math.dist((x, y), at[:2])) + rng.about(0.2)
+    return x, y, z, yaw, min(pitch, -0.06)
 
 
-def _parts(items: list[Item]) -> tuple[np.ndarray, np.ndarray]:
+def placed_parts(items: list[Item]) -> tuple[np.ndarray, np.ndarray]:
     """Every part (P, 16) in the room's frame, and its item (P,)."""
     rows = chain.from_iterable(part for item in items for part in item.parts)
     parts = np.fromiter(rows, float).reshape(-1, LOSS + 1)

@@ -129,6 +129,19 @@ def machine(rng: Dice) -> Item:
     return item.add(w * rng(0.6, 1.2), d, h * 0.86, h * 0.96, CUSHION, pitch=rng.about(0.15))
 
 
+def stairs(rng: Dice) -> Item:
+    item = Item(None, 0.27 * len(steps := rng.times(3, 9)), rng(0.8, 1.2), 0.18 * len(steps))
+    for step in steps:
+        item.add(item.w - 0.27 * step, item.d, 0.18 * step, 0.18 * (step + 1), x=0.135 * step)
+    return item
+
+
+def partition(rng: Dice) -> Item:
+    """A screen, a half wall or a board on wheels."""
+    item = Item(None, w := rng(0.9, 2.8), d := rng(0.04, 0.15), h := rng(0.9, 1.95))
+    return item.add(w, d, rng.pick(0, h * 0.4), h).add(0.05, d, 0, h, x=w / 2, mirror=True)
+
+
 def hanging(rng: Dice) -> Item:
     """Coats or towels on hooks, or a rail full of clothes."""
     item = Item(None, w := rng.triangular(0.3, 1.5, 0.3), rng(0.05, 0.1 + w / 3), rng(0.45, 1.2))
@@ -157,6 +170,3 @@ def wall_shelf(rng: Dice) -> Item:
     for level in levels:
         litter(rng, item.add(item.w, item.d, level * 0.35, level * 0.35 + 0.03), level * 0.35, 22)
     return item
-
-
-ON_THE_FLOOR = (bag, bag, cartons, cartons, heap, suitcase, basket, plant, lamp, contraption)

@@ -34,9 +34,13 @@ def cabinet(rng: Dice) -> Item:
         item = carcass("cabinet", rng(0.5, 1.8), rng(0.4, 0.65), rng(1.5, 2.2), rng(0, 0.1), 1.6)
     else:
         item = carcass("cabinet", rng(0.5, 2.0), rng(0.35, 0.6), rng(0.55, 1.1), rng(0, 0.15), 2)
-    if rng.chance(0.3):
+    if item.h < 1 and rng.chance(0.15):  # with open shelves on top
+        bottom, item.h, y = item.h, rng(1.6, 2.1), 0.15 - item.d / 2
+        shelves(rng, item, 0.3, bottom, 0.3, y)
+        item.add(0.03, 0.3, bottom, item.h, x=item.w / 2, y=y, mirror=True)
+    elif rng.chance(0.3):
         item.attach(rng.pick(appliance, cartons)(rng), rng.about(item.w / 3), 0, item.h)
-    return litter(rng, item, item.h, 7)
+    return litter(rng, item, item.h, 7 if item.h < 1.5 else 1)
 
 
 def file_cabinet(rng: Dice) -> Item:

@@ -1,0 +1,46 @@
+"""Time the room simulator on one core, and describe the rooms that it makes.
+
+Run from a checkout: OMP_NUM_THREADS=1 python benchmarks/simulator.py
+"""
+
+import sys
+import time
+
+import numpy as np
+
+from votelab.synthetic import CLASSES, simulate_room
+
+ROOMS = 2000
+BUDGET_MS = 20.0
+
+
+def main() -> None:
+    start = time.perf_counter()
+    simulate_room(0)
+    print(f"first room, with loading or compiling the kernels: {time.perf_counter() - start:.1f} s")
+
+    rows, labels, sizes = [], [], []
+    for seed in range(ROOMS):
+        start = time.perf_counter()
+        room = simulate_room(seed)
+        rows.append((1000 * (time.perf_counter() - start), len(room.xyz), len(room.boxes)))
+        labels.append(room.labels)
+        sizes.append(room.boxes[:, 3:6])
+
+    print(f"\n{'a room':<15}{'mean':>9}{'5%':>9}{'95%':>9}")
+    for name, values in zip(("milliseconds", "points", "boxes"), np.transpose(rows), strict=True):
+        low, high = np.percentile(values, [5, 95])
+        print(f"{name:<15}{values.mean():9.1f}{low:9.1f}{high:9.1f}")
+
+    print(f"\n{'class':<15}{'per room':>9}  median size")
+    for label, name in enumerate(CLASSES):
+        own = np.concatenate(sizes)[np.concatenate(labels) == label]
+        w, d, h = np.median(own, axis=0)
+        print(f"{name:<15}{len(own) / ROOMS:9.2f}  ({w:.2f}, {d:.2f}, {h:.2f})")
+
+    if np.mean(rows, axis=0)[0] > BUDGET_MS:
+        sys.exit(f"A room takes longer than its budget of {BUDGET_MS:.0f} ms.")
+
+
+if __name__ == "__main__":
+    main()
