@@ -1,5 +1,6 @@
 """Point operations and PointNet++ layers, with nothing to compile."""
 
+from .attention import attend, distribute
 from .backends import backend_name, is_plain, plain_layers, use_backend
 from .layers import MLP, BatchNorm, Dense
 from .modules import FeaturePropagation, SetAbstraction
@@ -20,8 +21,10 @@ __all__ = [
     "Dense",
     "FeaturePropagation",
     "SetAbstraction",
+    "attend",
     "backend_name",
     "ball_query",
+    "distribute",
     "furthest_point_sample",
     "gather_operation",
     "gather_rows",

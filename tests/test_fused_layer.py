@@ -12,7 +12,9 @@ class OnCopies(SetAbstraction):
     """Sees every point three times. Any of the tied copies may win, but only one."""
 
     def forward(self, xyz, features, centres):
-        return super().forward(xyz.repeat_interleave(3, 1), features.repeat_interleave(3, 1), centres)
+        return super().forward(
+            xyz.repeat_interleave(3, 1), features.repeat_interleave(3, 1), centres
+        )
 
 
 def make_case(channels, *, widths=(32, 64, 32), slots=16, shift=0.0, kind=SetAbstraction, scenes=3):

@@ -34,7 +34,9 @@ def test_sampling_equals_its_definition(pair, count):
 
 @given(clouds(), st.sampled_from([1e-4, 0.125, 0.2, 0.25, 1.0, 50.0]), st.integers(1, 70))
 def test_ball_query_equals_its_definition(pair, radius, slots):
-    assert torch.equal(ball_query(radius, slots, *pair), reference.query_balls(*pair, radius, slots))
+    assert torch.equal(
+        ball_query(radius, slots, *pair), reference.query_balls(*pair, radius, slots)
+    )
 
 
 @given(clouds(), st.integers(1, 20))
@@ -79,7 +81,9 @@ def test_points_near_the_origin_are_sampled_like_any_others():
 def test_half_precision_samples_as_float32_does():
     xyz = torch.rand(2, 500, 3, generator=torch.Generator().manual_seed(0)).half()
     with torch.autocast("cpu"):
-        assert torch.equal(furthest_point_sample(xyz, 99), reference.sample_farthest(xyz.float(), 99))
+        assert torch.equal(
+            furthest_point_sample(xyz, 99), reference.sample_farthest(xyz.float(), 99)
+        )
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf, 1e30])
@@ -87,7 +91,11 @@ def test_half_precision_samples_as_float32_does():
 def test_wild_coordinates_still_give_valid_indices(value, rows):
     xyz = torch.rand(1, 300, 3, generator=torch.Generator().manual_seed(0))
     xyz[0, rows] = value
-    for indices in furthest_point_sample(xyz, 50), ball_query(0.2, 8, xyz, xyz), knn(xyz, xyz, 3)[1]:
+    for indices in (
+        furthest_point_sample(xyz, 50),
+        ball_query(0.2, 8, xyz, xyz),
+        knn(xyz, xyz, 3)[1],
+    ):
         assert indices.min() >= 0 and indices.max() < 300
 
 

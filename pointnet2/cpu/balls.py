@@ -32,7 +32,10 @@ def _pack(members: ndarray, points: int) -> tuple[ndarray, ndarray, ndarray, nda
     scenes, centres, slots = members.shape
     point, ball = np.empty(members.size, np.uint32), np.empty(members.size, np.uint32)
     repeats = np.ones(members.size, np.float32)
-    starts, tiles = np.zeros(scenes * centres + 1, np.int64), np.zeros(scenes * centres + 1, np.int64)
+    starts, tiles = (
+        np.zeros(scenes * centres + 1, np.int64),
+        np.zeros(scenes * centres + 1, np.int64),
+    )
     rows = tile_count = 0
     for scene in range(scenes):
         for centre in range(centres):

@@ -43,7 +43,10 @@ class _Activate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
         z, act = ctx.saved_tensors
-        d_z, d_act = torch.empty_like(z), z.new_zeros(thread_count(), *act.shape, dtype=torch.float64)
+        d_z, d_act = (
+            torch.empty_like(z),
+            z.new_zeros(thread_count(), *act.shape, dtype=torch.float64),
+        )
         _activate_backward(z, act, gradients[0].contiguous(), d_z, d_act)
         return d_z, d_act.sum(dim=0).float()
 
@@ -76,7 +79,9 @@ def _activate(z: ndarray, act: ndarray, h: ndarray) -> None:
 
 
 @threaded
-def _activate_backward(z: ndarray, act: ndarray, d_h: ndarray, d_z: ndarray, d_act: ndarray) -> None:
+def _activate_backward(
+    z: ndarray, act: ndarray, d_h: ndarray, d_z: ndarray, d_act: ndarray
+) -> None:
     for task in prange(len(d_act)):
         start, stop = share(len(z), task, len(d_act))
         for at in range(start, stop, TILE):

@@ -28,7 +28,9 @@ def first_moments(balls: Balls, first: Arrays, moments: ndarray) -> None:
 
 
 @threaded
-def first_moments_backward(balls: Balls, first: Arrays, d_moments: ndarray, d_first: Arrays) -> None:
+def first_moments_backward(
+    balls: Balls, first: Arrays, d_moments: ndarray, d_first: Arrays
+) -> None:
     width, top = d_moments.shape[1], np.int64(0)
     for task in prange(balls.tasks):
         inputs, z1 = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, width)
@@ -147,7 +149,11 @@ def infer(
     width1, (width2, width3), top = len(weight2), weight3.shape, np.int64(0)
     widest = max(width1, width2, width3)
     for task in prange(balls.tasks):
-        inputs, z, h = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, widest), scratch(TILE, widest)
+        inputs, z, h = (
+            scratch(TILE, MOST_NARROW_INPUTS),
+            scratch(TILE, widest),
+            scratch(TILE, widest),
+        )
         for tile in tiles_of(balls, task):
             at, count = rows_of(balls, tile)
             gather(balls, first, at, count, inputs, z)
@@ -189,7 +195,9 @@ def _find_winners(balls: Balls, tile: int, z: ndarray, best: ndarray, winners: n
         slots[:] = last
         for slot in range(last):
             for c in range(len(slots)):
-                slots[c] = min(slots[c], np.int32(slot) if z[start + slot, c] == best[ball, c] else last)
+                slots[c] = min(
+                    slots[c], np.int32(slot) if z[start + slot, c] == best[ball, c] else last
+                )
         for c in range(len(slots)):
             winners[ball, c] = slots[c]
 

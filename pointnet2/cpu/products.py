@@ -25,7 +25,9 @@ LINE = 16  # floats in a cache line
 def padded(matrix: Tensor) -> Tensor:
     """A copy whose rows are an odd number of cache lines apart, so that they share no cache set."""
     rows, columns = matrix.shape
-    return torch.empty(rows, columns + LINE, dtype=torch.float32)[:, :columns].copy_(matrix.detach())
+    return torch.empty(rows, columns + LINE, dtype=torch.float32)[:, :columns].copy_(
+        matrix.detach()
+    )
 
 
 @contracted
@@ -66,7 +68,9 @@ def _block_product(height: int) -> Any:
         targets = [pointer(out, out_row, depth.type(row)) for row in range(height)]
         with builder.if_then(accumulate):
             for total, target in zip(sums, targets, strict=True):
-                builder.store(builder.fadd(builder.load(total), builder.load(target, align=4)), total)
+                builder.store(
+                    builder.fadd(builder.load(total), builder.load(target, align=4)), total
+                )
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), target, align=4)
 

@@ -44,7 +44,14 @@ def activate_rows(z: ndarray, at: int, count: int, act: ndarray, h: ndarray, to:
 
 @contracted
 def activate_backward(
-    z: ndarray, at: int, count: int, act: ndarray, d_h: ndarray, of: int, d_z: ndarray, d_act: ndarray
+    z: ndarray,
+    at: int,
+    count: int,
+    act: ndarray,
+    d_h: ndarray,
+    of: int,
+    d_z: ndarray,
+    d_act: ndarray,
 ) -> None:
     """From rows of `d_h` that start at `of`, write `d_z` (laid out as `z`) and add to `d_act`."""
     width = act.shape[1]

@@ -1,0 +1,56 @@
+"""Point Transformer (Zhao et al., 2021), as the attention study rebuilt it."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...pointnet2 import BatchNorm, gather_rows, is_plain, knn
+
+
+class PointTransformer(nn.Module):
+    """Each channel attends over a point's neighbours. There is no residual."""
+
+    places = (1, 2, 3, 4)
+
+    def __init__(self, channels: int, points: int, neighbours: int | None = None) -> None:
+        super().__init__()
+        self.neighbours = neighbours or (20 if points >= 1024 else 10)
+        self.position = nn.Sequential(nn.Linear(3, channels), nn.Linear(channels, channels))  # θ
+        self.position_norm = BatchNorm(channels)
+        self.query = nn.Linear(channels, channels)  # φ
+        self.key = nn.Linear(channels, channels)  # ψ
+        self.value = nn.Linear(channels, channels)  # α
+        self.score = nn.Sequential(
+            nn.Linear(channels, channels), nn.Linear(channels, channels)
+        )  # γ
+        self.score_norm = BatchNorm(channels)
+
+    def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
+        _, nearest = knn(xyz, xyz, self.neighbours)
+        offsets = xyz[:, :, None] - gather_rows(xyz, nearest)  # (B, N, k, 3)
+        scores_and_values = self._by_pair if is_plain() else self._by_point
+        scores, values = scores_and_values(features, nearest, offsets)
+        return (self.score_norm(scores, relu=True).softmax(dim=2) * values).sum(dim=2)
+
+    def _by_pair(self, features: Tensor, nearest: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        encoding = self.position_norm(self.position(offsets), relu=True)
+        others = gather_rows(features, nearest)
+        scores = self.score(self.query(features)[:, :, None] - self.key(others) + encoding)
+        return scores, self.value(others) + encoding
+
+    def _by_point(
+        self, features: Tensor, nearest: Tensor, offsets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The same, with one wide product for each pair instead of five."""
+        encoding = functional.linear(offsets, *_as_one(self.position))
+        encoding = self.position_norm(encoding, relu=True)
+        weight, bias = _as_one(self.score)
+        own = functional.linear(self.query(features), weight, bias)
+        scores = gather_rows(functional.linear(self.key(features), -weight), nearest)
+        scores = scores + own[:, :, None] + functional.linear(encoding, weight)
+        return scores, gather_rows(self.value(features), nearest) + encoding
+
+
+def _as_one(pair: nn.Sequential) -> tuple[Tensor, Tensor]:
+    """The weight and bias of two linear maps in a row."""
+    first, second = pair
+    return second.weight @ first.weight, second(first.bias)

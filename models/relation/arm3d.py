@@ -1,0 +1,79 @@
+"""ARM3D, the attention-based relation module (Lan et al., 2022)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...pointnet2 import Dense, gather_rows, is_plain
+from ..config import Pairing, RelationKinds
+from ..precision import ExactLinear
+from .pairs import PairRelation, Relations
+
+
+class ARM3D(PairRelation):
+    """Pair each proposal with likely objects, and attend over what the pairs say.
+
+    It plugs into any detector that has (B, K, C) proposal features: give the head
+    `Relations.features` beside them, and add `relation_loss` to the detector's own.
+    """
+
+    def __init__(
+        self,
+        channels: int = 128,
+        *,
+        pairs: int = 8,
+        pairing: Pairing = "random",
+        kinds: RelationKinds = "both",
+        objectness: bool = True,
+        attention: bool = True,
+    ) -> None:
+        super().__init__(channels, pairs, pairing, kinds)
+        self.predicts_objectness, self.attends = objectness, attention
+        if objectness:
+            self.objectness = nn.Sequential(
+                Dense(channels, channels // 2, bias=True),
+                Dense(channels // 2, channels // 4, bias=True),
+                ExactLinear(channels // 4, 2),
+            )
+        self.pair1 = Dense(2 * channels, 2 * channels, bias=True)
+        self.pair2 = Dense(2 * channels, channels, bias=True)
+        if attention:
+            self.query = nn.Linear(channels, channels // 4)
+            self.key = nn.Linear(channels, channels // 4)
+        self.out = nn.Linear(channels, channels)
+
+    def forward(
+        self,
+        features: Tensor,
+        centres: Tensor | None = None,
+        *,
+        partners: Tensor | None = None,
+        keys: Tensor | None = None,
+    ) -> Relations:
+        """`centres` (B, K, 3) are needed only for nearest or farthest partners."""
+        objectness, eligible = None, torch.ones_like(features[..., 0], dtype=torch.bool)
+        if self.predicts_objectness:
+            objectness = self.objectness(features)
+            eligible = objectness[..., 1] > objectness[..., 0]  # Eq. 2
+        if partners is None:
+            partners = self.choose_partners(eligible, centres, keys)
+
+        pairs = self.pair2(self._first_pair_layer(features, partners))  # (B, K, P, C); g_θ, Eq. 3
+        if self.attends:
+            affinity = self.query(pairs).tanh() * self.key(features).tanh()[:, :, None]
+            weights = affinity.sum(dim=-1).softmax(dim=-1)  # Eq. 5
+        else:
+            weights = torch.full_like(pairs[..., 0], 1 / partners.shape[-1])
+        related = self.out((weights[..., None] * pairs).sum(dim=2))  # Eq. 6
+        return Relations(related, partners, self.classify(pairs), objectness, weights)
+
+    def _first_pair_layer(self, features: Tensor, partners: Tensor) -> Tensor:
+        """The layer on [p_i; p_i - p_j]."""
+        if is_plain():
+            own = features[:, :, None].expand(*partners.shape, -1)
+            return self.pair1(torch.cat([own, own - gather_rows(features, partners)], dim=-1))
+        # It is linear up to its norm, so it runs once a proposal instead of once a pair.
+        of_own, of_difference = self.pair1.linear.weight.chunk(2, dim=1)
+        own = functional.linear(features, of_own + of_difference, self.pair1.linear.bias)
+        other = gather_rows(functional.linear(features, -of_difference), partners)
+        return self.pair1.norm(own[:, :, None] + other, relu=True)

@@ -1,0 +1,72 @@
+"""What 3DRM and ARM3D share: choosing partners, and telling how a pair is related."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ...pointnet2 import BatchNorm, Dense
+from ..config import Pairing, RelationKinds
+from ..draws import default_keys, draw_below
+
+
+class Relations(NamedTuple):
+    features: Tensor  # (B, K, C)
+    partners: Tensor | None = None  # (B, K, P), into the proposals
+    logits: dict[str, Tensor] | None = None  # by kind, (B, K, P, 2); only where a loss can use them
+    objectness_logits: Tensor | None = None  # (B, K, 2)
+    weights: Tensor | None = None  # (B, K, P), the attention that each partner gets
+
+
+class PairRelation(nn.Module):
+    def __init__(self, channels: int, pairs: int, pairing: Pairing, kinds: RelationKinds) -> None:
+        super().__init__()
+        self.pairs, self.pairing = pairs, pairing
+        self.shared = nn.Linear(channels, channels)
+        names = ["semantic", "spatial"] if kinds == "both" else [kinds]
+        self.classifiers = nn.ModuleDict({name: _Classifier(channels) for name in names})
+
+    def choose_partners(
+        self, eligible: Tensor, centres: Tensor | None, keys: Tensor | None
+    ) -> Tensor:
+        """Partners (B, K, P) from the (B, K) eligible proposals, or from all if too few are."""
+        scenes, count = eligible.shape
+        if self.pairing != "random":
+            if centres is None:
+                raise ValueError(f"{self.pairing} pairing needs the proposals' centres")
+            return self._by_distance(eligible, centres.detach())
+
+        if keys is None:
+            keys = default_keys(scenes, self.training, eligible.device)
+        available = eligible.sum(dim=1)
+        draws = draw_below(
+            available.where(available >= self.pairs, count), keys, count * self.pairs
+        )
+        eligible_first = (~eligible).byte().argsort(dim=1, stable=True)
+        partners = eligible_first.gather(1, draws).where(draws < available[:, None], draws)
+        return partners.unflatten(1, (count, self.pairs))
+
+    def classify(self, pair_features: Tensor) -> dict[str, Tensor] | None:
+        if not (self.training or torch.is_grad_enabled()):
+            return None
+        shared = self.shared(pair_features)
+        return {name: classifier(shared) for name, classifier in self.classifiers.items()}
+
+    def _by_distance(self, eligible: Tensor, centres: Tensor) -> Tensor:
+        cost = (centres[:, :, None] - centres[:, None]).square().sum(dim=-1)
+        cost = cost if self.pairing == "nearest" else -cost
+        enough = eligible.sum(dim=1, keepdim=True) > self.pairs
+        cost = cost.masked_fill((enough & ~eligible)[:, None], torch.inf)
+        cost.diagonal(dim1=1, dim2=2).fill_(torch.inf)
+        return cost.topk(self.pairs, largest=False).indices
+
+
+class _Classifier(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = BatchNorm(channels)
+        self.hidden = Dense(channels, channels, bias=True)
+        self.out = nn.Linear(channels, 2)
+
+    def forward(self, shared: Tensor) -> Tensor:
+        return self.out(self.hidden(self.norm(shared, relu=True)))

@@ -1,0 +1,40 @@
+"""3DRM, the pair-wise relation module (Lan et al., 2021)."""
+
+import torch
+from torch import Tensor, nn
+
+from ...pointnet2 import BatchNorm, gather_rows
+from ..config import Pairing, RelationKinds
+from .pairs import PairRelation, Relations
+
+
+class RM3D(PairRelation):
+    """A pair is the sum of its two proposals, and all partners count alike."""
+
+    def __init__(
+        self,
+        channels: int = 128,
+        *,
+        pairs: int = 8,
+        pairing: Pairing = "random",
+        kinds: RelationKinds = "both",
+    ) -> None:
+        super().__init__(channels, pairs, pairing, kinds)
+        self.widen = nn.Linear(channels, 2 * channels)
+        self.norm = BatchNorm(2 * channels)
+        self.out = nn.Linear(2 * channels, channels)
+
+    def forward(
+        self,
+        features: Tensor,
+        centres: Tensor | None = None,
+        *,
+        partners: Tensor | None = None,
+        keys: Tensor | None = None,
+    ) -> Relations:
+        if partners is None:
+            everyone = torch.ones_like(features[..., 0], dtype=torch.bool)
+            partners = self.choose_partners(everyone, centres, keys)
+        pairs = features[:, :, None] + gather_rows(features, partners)  # (B, K, P, C)
+        related = self.out(self.norm(self.widen(pairs)).mean(dim=2))
+        return Relations(related, partners, self.classify(pairs))

@@ -1,0 +1,108 @@
+"""Pictures of a scan and its boxes. They are files, so no display is needed."""
+
+import colorsys
+import zlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from .boxes import EDGES, BoxSet, corners
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_POINTS = 150_000
+MOST_CAPTIONS = 80
+HEADROOM = 2.1  # metres above the floor; a ceiling would hide the room
+PIXELS = 260  # along a view's longer side, for a sparse cloud
+
+
+def class_color(name: str) -> tuple[float, float, float]:
+    """The same for a name in every picture."""
+    hue, shade = divmod(zlib.crc32(name.encode(errors="replace")) % 3000, 3)
+    return colorsys.hsv_to_rgb(hue / 1000, (0.95, 0.7, 1.0)[shade], (0.9, 0.8, 0.6)[shade])
+
+
+def thinned(xyz: np.ndarray, colors: np.ndarray | None, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `most` points with colours from 0 to 1: their own, or greys by height."""
+    rows = np.random.default_rng(0).choice(len(xyz), min(len(xyz), most), replace=False)
+    if colors is not None:
+        return xyz[rows], colors[rows]
+    z = xyz[rows, 2]
+    low, high = np.quantile(z, [0.01, 0.99])
+    grey = 0.85 - 0.6 * np.sqrt(((z - low) / max(high - low, 1e-9)).clip(0, 1))
+    return xyz[rows], grey[:, None].repeat(3, axis=1)
+
+
+def draw_scene(
+    xyz: np.ndarray,
+    colors: np.ndarray | None,
+    found: BoxSet | None,
+    truth: BoxSet | None = None,
+    title: str = "",
+) -> "Figure":
+    """The room from above and at an angle. True boxes are dashed."""
+    from matplotlib.figure import Figure
+
+    xyz, colors = thinned(xyz, colors, MOST_POINTS)
+    origin = np.array([*np.median(xyz[:, :2], axis=0), np.quantile(xyz[:, 2], 0.01)])
+    shown = [boxes for boxes in (found, truth) if boxes]
+    tops = [np.quantile(b.boxes[:, 2] + b.boxes[:, 5] / 2, 0.8) - origin[2] for b in shown]
+    below = xyz[:, 2] - origin[2] <= max([HEADROOM, *tops])
+    points, colors = xyz[below] - origin, colors[below]
+
+    figure = Figure(figsize=(14, 7), dpi=100)
+    figure.suptitle(title, parse_math=False)
+    for left, view in ((0.01, _view(0, 90)), (0.51, _view(25, 50))):
+        axes = figure.add_axes((left, 0.01, 0.48, 0.93))
+        _draw_points(axes, points @ view.T, colors)
+        for boxes in shown:
+            outlines = (corners(torch.tensor(boxes.boxes)).numpy() - origin) @ view.T
+            captions = left < 0.5 and (boxes is found or not found)
+            _draw_boxes(axes, outlines[..., :2], boxes, dashed=boxes is truth, captions=captions)
+        axes.autoscale()
+        axes.set_axis_off()
+    return figure
+
+
+def _view(azimuth: float, elevation: float) -> np.ndarray:
+    """Rows: right, up, and towards the viewer."""
+    a, e = np.radians([azimuth, elevation])
+    right = np.array([np.cos(a), np.sin(a), 0])
+    towards = np.array([np.sin(a) * np.cos(e), -np.cos(a) * np.cos(e), np.sin(e)])
+    return np.stack([right, np.cross(towards, right), towards])
+
+
+def _draw_points(axes: "Axes", points: np.ndarray, colors: np.ndarray) -> None:
+    """As an image in which the nearest point wins each pixel: far quicker than a scatter plot."""
+    low, high = np.quantile(points[:, :2], [0.001, 0.999], axis=0)
+    step = max(*(high - low), 1e-6) / (PIXELS * max(1, len(points) / 50_000) ** 0.5)
+    order = np.argsort(points[:, 2])
+    pixels = np.floor((points[order, :2] - low) / step).astype(int)
+    width, height = ((high - low) / step).astype(int) + 1
+    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
+    image = np.ones((height, width, 3))
+    image[pixels[inside, 1], pixels[inside, 0]] = colors[order[inside]].clip(0, 1)
+    extent = (low[0], low[0] + width * step, low[1], low[1] + height * step)
+    axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")
+
+
+def _draw_boxes(
+    axes: "Axes", outlines: np.ndarray, boxes: BoxSet, dashed: bool, captions: bool
+) -> None:
+    from matplotlib.collections import LineCollection
+
+    tints = [class_color(label) for label in boxes.labels]
+    segments = outlines[:, np.array(EDGES)].reshape(-1, 2, 2)
+    lines = LineCollection(list(segments), colors=np.repeat(tints, len(EDGES), axis=0))
+    lines.set(linestyle="--" if dashed else "-", linewidth=0.9 if dashed else 1.5)
+    axes.add_collection(lines)
+    for row, label in enumerate(boxes.labels[:MOST_CAPTIONS] if captions else ()):
+        score = "" if boxes.scores is None else f" {boxes.scores[row]:.2f}"
+        x, y = outlines[row].mean(axis=0)
+        plate = {"facecolor": tints[row], "edgecolor": "none", "pad": 1, "alpha": 0.85}
+        axes.text(
+            x, y, label + score, color="white", size=8, ha="center", bbox=plate, parse_math=False
+        )

@@ -1,0 +1,122 @@
+"""Average precision and recall, as the PASCAL VOC protocol defines them for all ranks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from .iou import box_iou, shared_hull
+
+OUTCOMES = ("right", "duplicate", "wrong class", "poor box", "background", "missed")
+POOR_IOU = 0.1
+
+
+class Objects(NamedTuple):
+    """One scene's detections, or its true objects."""
+
+    boxes: np.ndarray  # (M, 7)
+    labels: np.ndarray  # (M,) class numbers
+    scores: np.ndarray | None = None  # (M,)
+
+    def take(self, rows: np.ndarray) -> "Objects":
+        scores = None if self.scores is None else self.scores[rows]
+        return Objects(self.boxes[rows], self.labels[rows], scores)
+
+
+class Comparison(NamedTuple):
+    """All that scoring needs to know of one scene: small, and the same at every threshold."""
+
+    labels: np.ndarray  # (D,) of the detections
+    scores: np.ndarray  # (D,)
+    nearest: np.ndarray  # (D,) the true object of its class that each overlaps most
+    iou: np.ndarray  # (D,) with that object; 0 if there is none
+    other_iou: np.ndarray  # (D,) the most that each overlaps an object of another class
+    true_labels: np.ndarray  # (M,)
+
+    def hits(self, threshold: float) -> np.ndarray:
+        """(D,): an object goes to the best-scored of the detections that claim it."""
+        claims = np.flatnonzero(self.iou > threshold)
+        claims = claims[np.argsort(-self.scores[claims], kind="stable")]
+        hits = np.zeros(len(self.iou), bool)
+        hits[claims[np.unique(self.nearest[claims], return_index=True)[1]]] = True
+        return hits
+
+    def outcomes(self, threshold: float, cuts: np.ndarray) -> Counter[tuple[int, str]]:
+        """Counts by class and outcome, for detections that score at least their class's cut."""
+        counted, hits = self.scores >= cuts[self.labels], self.hits(threshold)
+        tests = [hits, self.iou > threshold, self.other_iou > threshold, self.iou > POOR_IOU]
+        kinds = np.select([test[counted] for test in tests], OUTCOMES[:4], "background")
+        missed = np.delete(self.true_labels, self.nearest[hits & counted])
+        found = zip(self.labels[counted].tolist(), kinds.tolist(), strict=True)
+        return Counter([*found, *((label, "missed") for label in missed.tolist())])
+
+
+class Curve(NamedTuple):
+    """One class's precision and recall, at each distinct score from the highest down."""
+
+    scores: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+    objects: int
+
+    @property
+    def envelope(self) -> np.ndarray:
+        """The best precision at each recall or beyond."""
+        return np.maximum.accumulate(self.precision[::-1])[::-1]
+
+    @property
+    def average_precision(self) -> float:
+        return float((np.diff(self.recall, prepend=0) * self.envelope).sum())
+
+    @property
+    def final_recall(self) -> float:
+        return float(self.recall.max(initial=0))
+
+    @property
+    def f1(self) -> np.ndarray:
+        return 2 * self.precision * self.recall / (self.precision + self.recall).clip(1e-12)
+
+
+def compare(found: Objects, truth: Objects) -> Comparison:
+    assert found.scores is not None
+    # Per-class proposals repeat each box once a class, side by side.
+    fresh = np.diff(found.boxes, axis=0, prepend=np.nan).any(axis=1)
+    iou = pairwise_iou(found.boxes[fresh], truth.boxes)[fresh.cumsum() - 1]
+    iou = np.pad(iou, ((0, 0), (0, 1)))  # a column to fall back on in a scene with no objects
+    same_class = found.labels[:, None] == np.append(truth.labels, -1)
+    own = iou * same_class
+    other = (iou - own).max(axis=1).astype(np.float32)
+    nearest = own.argmax(axis=1).astype(np.int32)
+    return Comparison(found.labels, found.scores, nearest, own.max(axis=1), other, truth.labels)
+
+
+def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(A, B), in float64. Only pairs whose bounds meet are worked out."""
+    first, second = (torch.tensor(boxes, dtype=torch.float64) for boxes in (a, b))
+    rows, columns = (shared_hull(first[:, None], second) > 0).all(dim=-1).nonzero().T
+    iou = first.new_zeros(len(a), len(b))
+    iou[rows, columns] = box_iou(first[rows], second[columns])
+    return iou.numpy()
+
+
+def class_curves(scenes: Sequence[Comparison], threshold: float) -> dict[int, Curve]:
+    """A curve for each class that has true objects."""
+    labels = np.concatenate([scene.labels for scene in scenes])
+    scores = np.concatenate([scene.scores for scene in scenes])
+    hits = np.concatenate([scene.hits(threshold) for scene in scenes])
+    objects = np.bincount(np.concatenate([scene.true_labels for scene in scenes]))
+    curves = {}
+    for label in np.flatnonzero(objects):
+        chosen = np.flatnonzero(labels == label)
+        curves[int(label)] = _curve(scores[chosen], hits[chosen], int(objects[label]))
+    return curves
+
+
+def _curve(scores: np.ndarray, hits: np.ndarray, objects: int) -> Curve:
+    order = np.argsort(-scores)
+    scores, found = scores[order], hits[order].cumsum()
+    # Tied detections enter together, so their order cannot matter.
+    last = np.flatnonzero(np.diff(scores, append=-np.inf))
+    return Curve(scores[last], found[last] / (last + 1), found[last] / objects, objects)
