@@ -1,11 +1,16 @@
 """What the scripts share: flags from a dataclass, and one line for a user's mistake."""
 
+import contextlib
+import io
 import logging
+import re
 import sys
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, get_args, get_origin
 
+import torch
 import tyro
+from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from ..utils.errors import InputError
 
@@ -14,18 +19,72 @@ Options = TypeVar("Options")
 
 def run(command: Callable[[Options], object], options: type[Options]) -> None:
     """Parse the command line into `options` and call `command` with them."""
-    handler = logging.StreamHandler(sys.stdout)
-    logging.getLogger("votelab").addHandler(handler)
-    logging.getLogger("votelab").setLevel(logging.INFO)
-    try:
+    with reporting():
         command(parse(options))
-    except InputError as error:
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Print the log, and end with one line and a non-zero exit if the user has to act."""
+    log, handler = logging.getLogger("votelab"), logging.StreamHandler(sys.stdout)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not exhausted and "can't allocate memory" not in str(error):
+            raise
+        sys.exit(
+            "error: Out of memory. Lower --batch_size or --num_point; in training, --accumulate 2 "
+            "halves the memory for the same batch."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        log.removeHandler(handler)
 
 
-def parse(options: type[Options]) -> Options:
-    return tyro.cli(options, use_underscores=True)
+def parse(
+    options: type[Options], flags: Sequence[str] | None = None, default: Options | None = None
+) -> Options:
+    """Nested dataclasses give flat flags, and a tuple is written with commas, as in VoteNet."""
+    registry = ConstructorRegistry()
+    registry.primitive_rule(_comma_separated)
+    complaint = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaint):
+            return tyro.cli(
+                options,
+                args=flags,
+                default=tyro.MISSING_NONPROP if default is None else default,  # type: ignore[arg-type]
+                use_underscores=True,
+                registry=registry,
+                config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        raise InputError(_one_line(complaint.getvalue())) from None
+
+
+def _comma_separated(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec[Any] | None:
+    if get_origin(info.type) is not tuple:
+        return None
+    kind = get_args(info.type)[0]
+    return PrimitiveConstructorSpec(
+        nargs=1,
+        metavar=f"{kind.__name__.upper()},...",
+        instance_from_str=lambda words: tuple(kind(w) for w in words[0].split(",") if w),
+        is_instance=lambda value: isinstance(value, tuple),
+        str_from_instance=lambda value: [",".join(map(str, value))],
+    )
+
+
+def _one_line(panel: str) -> str:
+    """The first section of the panel that tyro draws."""
+    body = re.sub(r"\x1b\[[\d;]*m", "", panel).partition("\n")[2]
+    words = re.split("─{3,}", body)[0].replace("│", " ").replace("╰", " ").split()
+    return f"{' '.join(words).rstrip('.')}. See --help."

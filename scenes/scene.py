@@ -18,8 +18,8 @@ class Scene:
     colors: np.ndarray | None = None  # (N, 3) float32, 0 to 1
     boxes: np.ndarray  # (M, 7) float64
     labels: np.ndarray  # (M,) int64, into the set's classes
-    # (N,) any number for each object of a detected class, -1 elsewhere. Where it is known, points
-    # vote for their own object; otherwise for the boxes that hold them.
+    # (N,) a number for each object of a detected class, -1 elsewhere; in an oriented set, its box's
+    # row. Where it is known, points vote for their own object; otherwise for the boxes around them.
     instances: np.ndarray | None = None
 
 

@@ -1,0 +1,12 @@
+"""Find furniture in scans, or in a simulated room; see --help."""
+
+from votelab.engine.cli import run
+from votelab.engine.demo import DemoOptions, demo
+
+
+def main() -> None:
+    run(demo, DemoOptions)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""Points in, boxes out."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self, overload
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ..models import Network, Output
+from ..scenes.inputs import Frame, sample_points, with_features
+from ..scenes.scans import Scan, ScanOptions, load_scan
+from ..scenes.tiles import split_into_tiles
+from ..utils.boxes import BoxSet, turn
+from ..utils.errors import InputError
+from ..utils.fusion import fuse
+from ..utils.metrics import Objects
+from ..utils.nms import Suppression, suppress
+from .card import Card
+from .checkpoints import read_checkpoint, restore
+from .devices import Precision, autocast, pick_device, uses_bfloat16
+from .protocol import Protocol, select
+
+Source = np.ndarray | torch.Tensor | str | os.PathLike[str]
+
+# A chair under a table shares little of its volume. Two labels on one object share most of it.
+ONE_BOX_AN_OBJECT = Suppression(across_classes=0.5)
+FAINTEST_IN_A_PASS = 0.05
+MOST_PASSES = 64
+
+
+class Pass(NamedTuple):
+    """One look at one tile, for pictures of how the network came to its boxes."""
+
+    output: Output
+    frame: Frame
+    proposals: np.ndarray  # of those that became detections
+
+
+class Detector:
+    """Finds objects in scans. It keeps no state between calls, so threads may share it."""
+
+    def __init__(self, model: Network, card: Card, precision: Precision = "fp32") -> None:
+        self.model, self.card = model.eval(), card
+        self.device = next(model.parameters()).device
+        self.bfloat16 = uses_bfloat16(precision, self.device)
+
+    @classmethod
+    def load(
+        cls,
+        path: Path | str | None = None,
+        device: str | torch.device = "cpu",
+        *,
+        precision: Precision = "fp32",
+        imports: Collection[str] = (),
+    ) -> Self:
+        """From any checkpoint, or the bundled one. `imports` names modules that it may import."""
+        checkpoint = read_checkpoint(path)
+        return cls(restore(checkpoint, imports).to(pick_device(device)), checkpoint.card, precision)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @overload
+    def __call__(
+        self,
+        scan: Source,
+        options: ScanOptions = ...,
+        *,
+        conf_thresh: float | None = ...,
+        passes: int = ...,
+    ) -> BoxSet: ...
+
+    @overload
+    def __call__(
+        self,
+        scan: list[Source],
+        options: ScanOptions = ...,
+        *,
+        conf_thresh: float | None = ...,
+        passes: int = ...,
+    ) -> list[BoxSet]: ...
+
+    def __call__(
+        self,
+        scan: Source | list[Source],
+        options: ScanOptions = ScanOptions(),  # noqa: B008 (it is frozen)
+        *,
+        conf_thresh: float | None = None,
+        passes: int = 1,
+    ) -> BoxSet | list[BoxSet]:
+        """Detect in an (N, 3+) array or tensor, in a file, or in each of a list of them.
+
+        Boxes come best first, in metres with z up. Where the scan is in another frame, the result's
+        `transform` leads from it to the boxes'. Several `passes` fuse as many samplings and turns.
+        """
+        if isinstance(scan, list | tuple):
+            return [self(one, options, conf_thresh=conf_thresh, passes=passes) for one in scan]
+        return self.detect(self.read(scan, options), conf_thresh, passes)
+
+    def read(self, source: Source, options: ScanOptions) -> Scan:
+        if isinstance(source, torch.Tensor):
+            source = source.detach().cpu()
+            source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
+        if not isinstance(source, np.ndarray | str | os.PathLike):
+            raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
+        readable = source if isinstance(source, np.ndarray) else Path(source)
+        return load_scan(readable, options, scale=self.card.scale)
+
+    def detect(
+        self,
+        scan: Scan,
+        conf_thresh: float | None = None,
+        passes: int = 1,
+        record: list[Pass] | None = None,
+    ) -> BoxSet:
+        """Detect in a scan that has been read. `record` is given each tile's first pass."""
+        threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
+        if not (0 <= threshold <= 1 and 1 <= passes <= MOST_PASSES):
+            raise InputError(
+                f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
+            )
+        tiles = split_into_tiles(scan.xyz, self.card.scale)
+        shown = tqdm(tiles, unit=" tiles", leave=False, disable=None) if len(tiles) > 1 else tiles
+        faintest = threshold if passes == 1 else min(threshold, FAINTEST_IN_A_PASS)
+        parts = []
+        for tile in shown:
+            rows = tile.rows()
+            xyz, colors = scan.xyz[rows], None if scan.colors is None else scan.colors[rows]
+            looks = [self._look(xyz, colors, faintest, n, record) for n in range(passes)]
+            found = looks[0] if passes == 1 else fuse(looks, ONE_BOX_AN_OBJECT)
+            parts.append(found.take((found.scores > threshold) & tile.owns(found.boxes[:, :3])))
+
+        boxes, labels, scores = parts[0] if (len(parts), passes) == (1, 1) else _merged(parts)
+        return BoxSet(boxes, [self.classes[label] for label in labels], scores, scan.transform)
+
+    @torch.no_grad()
+    def _look(
+        self,
+        xyz: np.ndarray,
+        colors: np.ndarray | None,
+        threshold: float,
+        number: int,
+        record: list[Pass] | None,
+    ) -> Objects:
+        """One pass. Its draws depend on its number alone."""
+        card, rng = self.card, np.random.default_rng(number)
+        sampled, rows, frame = sample_points(xyz, card.inputs, card.scale, rng)
+        keys = torch.tensor([rng.integers(2**32)], device=self.device)
+        colors = colors[rows] if card.inputs.use_color and colors is not None else None
+        points = torch.from_numpy(with_features(sampled, colors, card.inputs)).to(self.device)
+        # Quarter turns keep axis-aligned boxes so. SUN RGB-D's camera always looks one way.
+        quarters = 0 if card.dataset == "sunrgbd" else number % 4
+        angle = points.new_tensor(quarters * np.pi / 2)
+        points = turn(points, angle) if quarters else points
+
+        with autocast(self.device, self.bfloat16):
+            output = self.model(points[None], keys=keys)
+        protocol = Protocol(suppression=ONE_BOX_AN_OBJECT, conf_thresh=threshold, per_class=False)
+        boxes, labels, scores, proposals = select(output.proposals, 0, points[:, :3], protocol)
+        if quarters:
+            boxes = turn(boxes, -angle.cpu())
+            boxes = boxes[:, [0, 1, 2, 4, 3, 5, 6]] if quarters % 2 else boxes  # the yaw stays
+        if record is not None and number == 0:
+            record.append(Pass(output, frame, proposals.numpy()))
+        return Objects(frame.boxes_out(boxes.numpy()), labels.numpy(), scores.numpy())
+
+
+def _merged(parts: Sequence[Objects]) -> Objects:
+    """Neighbouring tiles may both own an object on their seam."""
+    found = Objects(*map(np.concatenate, zip(*parts, strict=True)))
+    boxes, labels, scores = map(torch.from_numpy, found)  # type: ignore[arg-type]
+    return found.take(suppress(boxes, scores, labels, ONE_BOX_AN_OBJECT).numpy())

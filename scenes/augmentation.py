@@ -1,0 +1,53 @@
+"""Random changes to a training scene."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..utils.boxes import hulls, wrap_angle
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """Random changes to each training scene."""
+
+    flip_x: float = 0.5
+    """The chance of mirroring x."""
+    flip_y: float = 0.0
+    """The chance of mirroring y."""
+    turn: float = 0.0
+    """The largest turn about z, in degrees."""
+    quarter_turns: float = 0.0
+    """The chance of a further 90 degrees, which keeps axis-aligned boxes tight."""
+    resize: float = 0.0
+    """The largest change of size, as a fraction."""
+    recolor: float = 0.0
+    """The chance of changing the colours' brightness, tint and noise, and blacking some out."""
+
+    def move(
+        self, xyz: np.ndarray, boxes: np.ndarray, oriented: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Mirror, turn and resize (N, 3) points and their (M, 7) boxes, as new arrays."""
+        mirror_x, mirror_y, quarter = rng.random(3) < (self.flip_x, self.flip_y, self.quarter_turns)
+        angle = np.radians(rng.uniform(-self.turn, self.turn) + 90 * quarter)
+        factor = 1 + rng.uniform(-self.resize, self.resize)
+        cos, sin = np.cos(angle), np.sin(angle)
+        mirror = np.array([1 - 2 * mirror_x, 1 - 2 * mirror_y, 1])
+        matrix = factor * np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) * mirror
+
+        yaw = np.pi - boxes[:, 6] if mirror_x else boxes[:, 6]
+        yaw = wrap_angle((-yaw if mirror_y else yaw) + angle)
+        boxes = np.column_stack([boxes[:, :3] @ matrix.T, boxes[:, 3:6] * factor, yaw])
+        if not oriented:
+            low, high = hulls(torch.from_numpy(boxes))
+            boxes[:, 3:6], boxes[:, 6] = (high - low).numpy(), 0
+        # PyTorch's product, because NumPy's would wake a second pool of threads.
+        return (torch.from_numpy(xyz) @ torch.from_numpy(matrix.T).float()).numpy(), boxes
+
+    def tint(self, colors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if rng.random() >= self.recolor:
+            return colors
+        colors = colors * rng.uniform(0.8, 1.2, 3) + rng.uniform(-0.05, 0.05, 3)
+        colors += rng.uniform(-0.025, 0.025, (len(colors), 1))
+        return colors.clip(0, 1) * (rng.random((len(colors), 1)) >= 0.3)

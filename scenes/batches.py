@@ -1,0 +1,135 @@
+"""Scenes as batches. Every random draw comes from (seed, epoch, scene), whoever makes it."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from ..utils.errors import InputError
+from ..utils.targets import Targets
+from .augmentation import Augmentation
+from .inputs import Frame, InputConfig, sample_points, with_features
+from .scene import Scene, SceneSet
+from .votes import votes_by_box, votes_by_instance
+
+PADDING_STEP = 64  # boxes are padded to a multiple, so that shapes rarely change
+
+
+class Batch(NamedTuple):
+    points: Tensor  # (B, N, 3 + F), xyz first
+    keys: Tensor  # (B,), for the network's own random draws
+    targets: Targets
+
+    def to(self, device: torch.device) -> "Batch":
+        points, keys, *targets = (x.to(device, non_blocking=True) for x in self.tensors())
+        return Batch(points, keys, Targets(*targets))
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.points, self.keys, *self.targets
+
+
+class Origin(NamedTuple):
+    """Where a batch's scene came from, and its truth in its own frame."""
+
+    index: int
+    frame: Frame
+    boxes: np.ndarray  # (M, 7)
+    labels: np.ndarray  # (M,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batches(Dataset):
+    """One pass over a set of scenes. Without augmentation, it is for evaluation."""
+
+    scenes: SceneSet
+    inputs: InputConfig
+    scale: float
+    seed: int
+    epoch: int = 0
+    augmentation: Augmentation | None = None
+
+    def load(
+        self, groups: Sequence[Sequence[int]], workers: int, device: torch.device
+    ) -> Iterator[tuple[Batch, list[Origin]]]:
+        """A batch on `device` for each group of scene numbers."""
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=groups,
+            collate_fn=_unchanged,
+            num_workers=min(workers, len(groups)),
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_leave_signals_to_the_parent,
+            generator=torch.Generator(),  # or it would draw from the global one
+        )
+        for loaded in loader:
+            if isinstance(loaded, Exception):
+                raise loaded
+            yield loaded[0].to(device), loaded[1]
+
+    def __getitem__(self, group: Sequence[int]) -> tuple[Batch, list[Origin]] | Exception:
+        try:
+            arrays, origins = zip(*(self._example(index) for index in group), strict=True)
+        except (InputError, OSError) as error:
+            return error  # raised in a worker, its one line would become a traceback
+        points, keys, boxes, labels, centres, votes = zip(*arrays, strict=True)
+        targets = Targets(
+            _padded(boxes, 0).float(),
+            _padded(labels, -1),
+            _padded(centres, 0).float(),
+            _stack(votes),
+        )
+        return Batch(_stack(points), _stack(keys), targets), list(origins)
+
+    def _example(self, index: int) -> tuple[tuple[np.ndarray, ...], Origin]:
+        scene: Scene = self.scenes[index]
+        training = self.augmentation is not None
+        rng = np.random.default_rng([self.seed, self.epoch, index] if training else self.seed)
+        xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng)
+        key = rng.integers(2**32, size=())
+        colors = scene.colors[rows] if self.inputs.use_color and scene.colors is not None else None
+        boxes = frame.boxes_in(scene.boxes)
+
+        centres, votes = np.empty((0, 3)), np.empty((0, 3), np.int32)
+        if self.augmentation is not None:
+            xyz, boxes = self.augmentation.move(xyz, boxes, self.scenes.oriented, rng)
+            colors = None if colors is None else self.augmentation.tint(colors, rng)
+            centres, votes = self._votes(scene, xyz, rows, boxes)
+        arrays = with_features(xyz, colors, self.inputs), key, boxes, scene.labels, centres, votes
+        return arrays, Origin(index, frame, scene.boxes, scene.labels)
+
+    def _votes(
+        self, scene: Scene, xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if scene.instances is None:
+            return votes_by_box(xyz, boxes)
+        if self.scenes.oriented:  # such boxes cover unseen parts too, so their own centres are used
+            return boxes[:, :3], scene.instances[rows, None].astype(np.int32).repeat(3, axis=1)
+        return votes_by_instance(xyz, scene.instances[rows].astype(np.int64))
+
+
+def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))
+
+
+def _padded(arrays: Sequence[np.ndarray], value: int) -> Tensor:
+    rows = (max(map(len, arrays)) // PADDING_STEP + 1) * PADDING_STEP
+    padded = np.full((len(arrays), rows, *arrays[0].shape[1:]), value, arrays[0].dtype)
+    for target, array in zip(padded, arrays, strict=True):
+        target[: len(array)] = array
+    return torch.from_numpy(padded)
+
+
+def _unchanged(loaded: object) -> object:
+    return loaded
+
+
+def _leave_signals_to_the_parent(worker: int) -> None:
+    """Ctrl-C reaches the whole process group, and the parent needs time to save."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,0 +1,112 @@
+"""Cutting a building into storeys, and each storey into overlapping tiles the size of a room.
+
+Lengths are metres for furniture, and follow the objects' scale.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..utils.errors import InputError
+
+ROOM = 10.0  # a scan up to this long is seen whole
+CORE = 4.0  # the most that a tile answers for, along each side
+MARGIN = 1.25  # it sees this much further, so that objects on its edge are whole
+SLACK = 0.25  # and keeps boxes this far beyond, since its neighbour may place them on its side
+ONE_STOREY = 4.0
+LEAST_POINTS = 100
+MOST_CELLS = 2**30
+SURVEYED = 500_000  # points enough to find the floors
+SLAB, PATCH = 0.1, 0.25  # a floor's thickness and the grain of its area
+
+
+class Tile(NamedTuple):
+    rows: Callable[[], np.ndarray | slice]  # of the scan's points; found only when needed
+    low: np.ndarray  # (2,) corners of the area that it answers for
+    high: np.ndarray
+
+    def owns(self, centres: np.ndarray) -> np.ndarray:
+        return ((centres[:, :2] >= self.low) & (centres[:, :2] <= self.high)).all(axis=1)
+
+
+def split_into_tiles(xyz: np.ndarray, scale: float) -> list[Tile]:
+    whole = Tile(lambda: slice(None), np.full(2, -np.inf), np.full(2, np.inf))
+    extent = np.array([np.ptp(column) for column in xyz.T]) / scale
+    floors = find_floors(xyz, scale) if extent[2] > ONE_STOREY else []
+    if len(floors) < 2 and extent[:2].max() <= ROOM:
+        return [whole]
+    cuts = [-np.inf, *(floor - 1.5 * SLAB * scale for floor in floors[1:]), np.inf]
+    storeys = (
+        np.flatnonzero((xyz[:, 2] >= low) & (xyz[:, 2] < high)) for low, high in pairwise(cuts)
+    )
+    return [tile for rows in storeys for tile in _tile_storey(xyz, rows, scale)] or [whole]
+
+
+def find_floors(xyz: np.ndarray, scale: float) -> list[float]:
+    """Heights of wide level surfaces with walls above them. A ceiling has a floor or nothing there."""
+    survey = xyz[:: len(xyz) // SURVEYED + 1].astype(np.float64)
+    low = survey.min(axis=0)
+    cells = ((survey - low) / (scale * np.array([PATCH, PATCH, SLAB]))).astype(np.int64)
+    cells = np.unique(
+        cells[:, 2].clip(max=2**14) << 48 | cells[:, 0] % 2**24 << 24 | cells[:, 1] % 2**24
+    )
+    areas = np.pad(np.bincount(cells >> 48), (0, 16))
+    slabs: list[int] = []
+    for slab in np.flatnonzero(areas >= 0.3 * areas.max()):
+        area, above = areas[slab], areas[slab + 3 : slab + 13]
+        is_peak = area == areas[max(0, slab - 1) : slab + 3].max()
+        has_room_above = above.max() < 0.85 * area and np.median(above) > 0.03 * area
+        if is_peak and has_room_above and not (slabs and (slab - slabs[-1]) * SLAB < 2):
+            slabs.append(slab)
+    return [low[2] + slab * SLAB * scale for slab in slabs]
+
+
+def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
+    cell, low, side, counts = np.zeros(len(rows), np.int32), np.zeros(2), np.zeros(2), [1, 1]
+    for axis in range(2):
+        values = xyz[rows, axis]
+        low[axis], extent = values.min(), float(np.ptp(values))
+        counts[axis] = 1 if extent <= ROOM * scale else int(np.ceil(extent / (CORE * scale)))
+        if counts[0] * counts[1] > MOST_CELLS:
+            raise InputError(
+                f"The scan is {extent:,.0f} m long, which no building is. Check --unit."
+            )
+        side[axis] = max(extent, SLAB * scale) / counts[axis]
+        place = ((values - low[axis]) / side[axis]).astype(np.int32).clip(max=counts[axis] - 1)
+        cell = cell * counts[axis] + place
+
+    order = np.argsort(cell, kind="stable")
+    numbers, starts = np.unique(cell[order], return_index=True)
+    by_cell = {
+        divmod(int(number), counts[1]): part
+        for number, part in zip(numbers, np.split(rows[order], starts[1:]), strict=True)
+    }
+    tiles = []
+    for (x, y), own in by_cell.items():
+        if len(own) >= LEAST_POINTS:
+            around = [
+                by_cell[c] for c in product((x - 1, x, x + 1), (y - 1, y, y + 1)) if c in by_cell
+            ]
+            start, stop = low + side * (x, y), low + side * (x + 1, y + 1)
+            seen = partial(_rows_within, xyz, around, start - MARGIN * scale, stop + MARGIN * scale)
+            # Towards a side with no tile, nobody else would keep the box.
+            free = [
+                [len(by_cell.get(c, ())) < LEAST_POINTS for c in ((x + d, y), (x, y + d))]
+                for d in (-1, 1)
+            ]
+            reach = np.where(free, np.inf, SLACK * scale)
+            tiles.append(Tile(seen, start - reach[0], stop + reach[1]))
+    return tiles
+
+
+def _rows_within(
+    xyz: np.ndarray, candidates: list[np.ndarray], low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    rows = np.concatenate(candidates)
+    for axis in range(2):
+        values = xyz[rows, axis]
+        rows = rows[(values >= low[axis]) & (values <= high[axis])]
+    return rows
