@@ -58,7 +58,7 @@ def prepare(options: PrepareOptions) -> None:
     if options.dataset == "custom":
         _review_labels(custom.open_splits(data_dir), options.dump_dir)
     folder = shlex.quote(str(data_dir))
-    logger.info(f"Ready for: train.py --dataset {options.dataset} --data_dir {folder}")
+    logger.info(f"Done. Use it with --dataset {options.dataset} --data_dir {folder}")
 
 
 def _check(options: PrepareOptions, data_dir: Path) -> None:

@@ -85,7 +85,7 @@ def _open_scans(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
             mean_sizes=mean_sizes,
             oriented=bool((abs(wrap_angle(boxes[:, 6])) > 1e-4).any()),
             names=sorted(scans),
-            read=_ScanReader(scans, indices, options, scale),
+            read=_ScanReader(scans, indices, options),
             scale=scale,
         )
         for split, scans in splits.items()
@@ -145,18 +145,16 @@ class _ScanReader:
     scans: dict[str, LabelledScan]
     class_indices: dict[str, int]
     options: ScanOptions
-    scale: float
 
     def __call__(self, name: str) -> Scene:
         path, truth = self.scans[name].path, self.scans[name].truth
         if truth.transform is None:
-            scan = load_scan(path, self.options, scale=self.scale, labelled=True)
+            scan = load_scan(path, self.options, labelled=True)
             xyz = scan.xyz
         else:
             # The transform starts from the file's own numbers, whatever frame its format states.
             as_stored = replace(self.options, up="z", unit="m")
-            unit = abs(np.linalg.det(truth.transform)) ** (1 / 3)
-            scan = load_scan(path, as_stored, scale=self.scale / unit, labelled=True)
+            scan = load_scan(path, as_stored, labelled=True)
             xyz = transformed(scan.xyz, truth.transform)
         labels = np.array([self.class_indices[label] for label in truth.labels], dtype=np.int64)
         return Scene(name=name, xyz=xyz, colors=scan.colors, boxes=truth.boxes, labels=labels)
@@ -166,7 +164,7 @@ class _ScanReader:
         scan = self.scans[name]
         files = file_stamp(scan.path, *filter(None, (self.options.intrinsics, self.options.pose)))
         inputs = json.dumps([asdict(scan.truth), self.class_indices], default=np.ndarray.tolist)
-        return f"{files} {self.options} {self.scale} {hashlib.sha256(inputs.encode()).hexdigest()}"
+        return f"{files} {self.options} {hashlib.sha256(inputs.encode()).hexdigest()}"
 
 
 class _Cached:
