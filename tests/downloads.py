@@ -1,5 +1,7 @@
 """Small imitations of the official downloads, with the quirks of the real ones."""
 
+# mypy: allow-untyped-defs
+
 import json
 import zipfile
 from io import BytesIO
