@@ -29,8 +29,20 @@ def near(xyz: np.ndarray) -> np.ndarray | None:
         return None
     far, row = np.unique(xyz[is_far], axis=0, return_inverse=True)
     keep = ~is_far
-    keep[is_far] = (crowding(far.T, low, reach)[0] >= STRAY_COMPANY)[row]
+    keep[is_far] = has_company(far.astype(np.float64), reach)[row]
     return None if keep.all() else keep
+
+
+def has_company(xyz: np.ndarray, reach: float) -> np.ndarray:
+    if len(xyz) < STRAY_COMPANY:
+        return np.zeros(len(xyz), bool)
+    from scipy.spatial import KDTree
+
+    # A full grid cell settles it for most points, which spares them the search.
+    found = crowding(xyz.T, np.zeros(3), reach / 2)[0] >= STRAY_COMPANY
+    distances = KDTree(xyz).query(xyz[~found], [STRAY_COMPANY], distance_upper_bound=reach)[0]
+    found[~found] = np.isfinite(distances[:, 0])
+    return found
 
 
 def even(xyz: np.ndarray) -> np.ndarray | None:
@@ -47,7 +59,7 @@ def even(xyz: np.ndarray) -> np.ndarray | None:
         return None
 
     company, counts = crowding(xyz.T, low, edge / 4)
-    cap = 2 * np.median(counts)
+    cap = 4 * np.median(counts)
     while np.minimum(counts, cap).sum() < NEVER_THINNED:
         cap *= 1.25
     return np.random.default_rng(0).random(len(xyz), np.float32) * company < cap

@@ -24,12 +24,13 @@ class Cloud:
     colors: np.ndarray | None = None  # (N, 3) float32, 0 to 1
     faces: np.ndarray | None = None  # (F, 3) rows of xyz, if the file is a mesh
     up: Up | None = None  # where the format states it
+    is_up_known: bool = False  # rather than a convention that exporters often break
     metres: float | None = None  # the length of one unit, where the format states it
 
 
 def unit_colors(values: np.ndarray) -> np.ndarray | None:
     """(N, 3) colours of 0 to 1, 8 bits or 16 bits, as 0 to 1. None if they cannot be colours."""
-    colors = values.astype(np.float32)
+    colors = values.astype(np.float32, order="F")  # long runs, rather than N runs of three
     full = 255
     if values.dtype != np.uint8:
         low, high = colors.min(initial=0), colors.max(initial=0)

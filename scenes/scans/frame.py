@@ -25,6 +25,7 @@ from .upright import (
 logger = logging.getLogger(__name__)
 
 LEAST_FLOOR = 0.02  # of a scan's surface
+TALL_ROOM = 4.0  # metres
 
 
 class Shape:
@@ -62,7 +63,7 @@ def find_transform(
     shape = Shape(xyz)
     is_level = has_level_floor(shape.stood_on(up))
     if options.up is None and not (is_level and is_plainly_upright(shape.stood_on(up))):
-        up = check_up(shape, up, is_level, name)
+        up = check_up(shape, up, TALL_ROOM * scale / (metres or 1), name)
         is_level = has_level_floor(shape.stood_on(up))
     rotation = rotation_to_z(np.array(AXES[up]))
     if options.level and not is_level:
@@ -73,22 +74,29 @@ def find_transform(
     return as_transform(rotation, metres)
 
 
-def check_up(shape: Shape, assumed: Up, is_level: bool, name: str) -> Up:
-    """The assumed axis, unless the scan plainly stands on another."""
-    fits = {axis: odds(shape.pose_along(axis), axis, assumed) for axis in AXES}
-    if is_level:
-        fits[assumed] += 0.5
-    rivals = [
-        axis
-        for axis in AXES
-        if axis != assumed and is_furnished_floor(shape.patches, shape.pose_along(axis))
-    ]
+def check_up(shape: Shape, assumed: Up, tallest: float, name: str) -> Up:
+    """The assumed axis, unless the scan plainly stands on another. No room is over `tallest`."""
+    along = {axis: shape.pose_along(axis) for axis in AXES}
+    fits = {axis: odds(pose, axis, assumed) for axis, pose in along.items()}
+    rivals = [axis for axis in AXES if axis != assumed and is_furnished(shape, along[axis])]
     rival = max(rivals, key=lambda axis: fits[axis], default=None)
-    if rival is None or fits[rival] < fits[assumed] - 1:
+    given = along[assumed]
+    # A steep floor beside a dead level one may be a wall, seen from an angle.
+    doubt = 5 if given.tilt_from(assumed) > 10 * LEVEL else 2
+    if rival is None or fits[rival] < fits[assumed] - doubt:
+        if given.low_surfaces < LEAST_FLOOR:
+            logger.warning(f"{name}: no floor shows with {assumed} up. If it is not, give --up.")
         return assumed
-    if fits[rival] < fits[assumed] + 0.5:
+
+    # The corner of a room, lying on its wall, is a room too. Only its size could tell them apart.
+    could_stand = (
+        given.floor >= LEAST_FLOOR
+        and given.tilt_from(assumed) < 3 * LEVEL
+        and given.height < tallest
+    )
+    if could_stand or fits[rival] < fits[assumed] + 1:
         logger.warning(
-            f"{name}: taking {assumed} as up, though {rival} would fit too. "
+            f"{name}: taking {assumed} as up, though its shape fits {rival} too. "
             f"Say which with --up={assumed} or --up={rival}."
         )
         return assumed
@@ -99,10 +107,9 @@ def check_up(shape: Shape, assumed: Up, is_level: bool, name: str) -> Up:
     return rival
 
 
-def is_furnished_floor(patches: Patches, pose: Pose) -> bool:
+def is_furnished(shape: Shape, pose: Pose) -> bool:
     """Something must stand on a floor, or it might as well be a bare wall."""
-    low, high = span(patches.centers @ pose.up)
-    is_thick = high - low > 0.1 * np.ptp(patches.centers, axis=0).max()
+    is_thick = pose.height > 0.1 * np.ptp(shape.patches.centers, axis=0).max()
     return pose.floor >= LEAST_FLOOR and (is_thick or pose.walls > 0.1)
 
 
@@ -135,7 +142,7 @@ def check_unit(shape: Shape, up: Up, extent: np.ndarray, scale: float, name: str
         logger.warning(f"{size}, taken as metres. If that is too tall, give --unit, such as ft.")
         return 1.0
     pose = shape.pose_along(up)
-    is_room = pose.floor >= LEAST_FLOOR and pose.walls >= 0.05
+    is_room = pose.floor >= LEAST_FLOOR and pose.walls >= 0.05 and pose.tilt_from(up) < 2 * LEVEL
     if 700 <= height <= 20_000 or (is_room and 200 <= height < 700):
         unit: Unit = "mm" if height >= 700 else "cm"
         logger.warning(

@@ -1,7 +1,7 @@
 """From a file or an array to points that a detector can take."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,8 @@ def load_scan(
         name, cloud = str(source), fill_faces(read_points(source, options))
     xyz, colors = cloud.xyz, cloud.colors
     up = options.up or cloud.up or "z"
+    if cloud.is_up_known:
+        options = replace(options, up=up)
     metres = METRES[options.unit] if options.unit else cloud.metres
     del cloud
 

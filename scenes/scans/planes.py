@@ -36,6 +36,7 @@ def patches_at(axes: np.ndarray, cells: int) -> Patches:
     edge *= math.sqrt(len(np.unique(cell_keys(axes, low, edge))) / cells)
     _, cell, counts = np.unique(cell_keys(axes, low, edge), return_inverse=True, return_counts=True)
     points = np.stack([np.bincount(cell, values) / counts for values in axes], axis=1)
+    points = points[counts >= counts.mean() / 10]  # or noise would weigh as much as a surface
 
     centers = sample(points, 2000).T
     nearest = KDTree(points).query(centers, range(1, min(NEIGHBOURS, len(points)) + 1))[1]

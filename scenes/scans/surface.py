@@ -41,7 +41,7 @@ def fill_faces(cloud: Cloud) -> Cloud:
     weights = rng.dirichlet(np.ones(3), count)  # uniform over a triangle
 
     def blend(values: np.ndarray) -> np.ndarray:
-        return sum(weights[:, [i]] * values[faces[:, i]] for i in range(3))
+        return np.einsum("nc,ncd->nd", weights, values[faces])
 
     colors = None if cloud.colors is None else blend(cloud.colors).astype(np.float32)
     return replace(cloud, xyz=blend(cloud.xyz), colors=colors, faces=None)

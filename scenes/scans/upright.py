@@ -13,7 +13,7 @@ from .sampling import span
 LEVEL = math.radians(3)
 STEEPEST = math.radians(60)
 # How much evidence it takes to believe in each axis, when another was assumed.
-RARITY: dict[Up, float] = {"z": 2, "y": 2, "-y": 3, "-z": 6, "x": 7, "-x": 7}
+RARITY: dict[Up, float] = {"z": 2, "y": 2, "-y": 3, "-z": 3.5, "x": 7, "-x": 7}
 BOTTOM = 0.15  # the share of a scan's height in which its floor lies
 GRID = 8  # cells along each side of the footprint
 
@@ -22,6 +22,7 @@ class Pose(NamedTuple):
     """One way to stand a scan up, with the shares of its surface that speak for it."""
 
     up: np.ndarray  # (3,), of length 1
+    height: float
     floor: float  # faces up, at the bottom
     low_surfaces: float  # faces up, in the lower half: the floor, seats and tables
     walls: float
@@ -55,20 +56,25 @@ def has_level_floor(axes: np.ndarray) -> bool:
     order = np.argsort(z)
     lowest = order[np.unique(cells[order], return_index=True)[1]]
     ground = lowest[np.abs(z[lowest]) < 1.5 * BOTTOM]
-    if len(ground) < max(8, 0.4 * len(lowest)):
+    if len(ground) < max(8, 0.45 * len(lowest)):
         return False
     design = np.stack([x[ground], y[ground], np.ones(len(ground))], axis=1)
     plane = np.linalg.lstsq(design, z[ground])[0]
     # Again without the worst, which are furniture over a hidden floor.
     misses = np.abs(design @ plane - z[ground])
     best = np.argsort(misses)[: len(ground) * 3 // 4]
-    rise = np.linalg.lstsq(design[best], z[ground][best])[0][:2]  # across the scan, in heights
-    slope = rise * (high - low)[2] / (high - low)[:2]
-    return math.hypot(*slope) < math.tan(LEVEL) and math.hypot(*rise) < BOTTOM
+    *rise, base = np.linalg.lstsq(design[best], z[ground][best])[0]  # across the scan, in heights
+    if np.mean(np.abs(rise[0] * x + rise[1] * y + base - z) < BOTTOM / 2) < 0.08:
+        return False
+    slope = np.array(rise) * (high - low)[2] / (high - low)[:2]
+    tilt = math.atan(math.hypot(*slope))
+    # A floor that drift has warped does not define its tilt as closely as a flat one.
+    is_warped = math.hypot(*rise) < 10 * np.median(misses)
+    return (tilt < LEVEL and math.hypot(*rise) < BOTTOM) or (tilt < 1.5 * LEVEL and is_warped)
 
 
 def is_plainly_upright(axes: np.ndarray) -> bool:
-    """Whether (3, N) points with a level floor are, like most rooms, wide and heavy at the bottom."""
+    """Whether (3, N) points are, like most rooms, wide and heavy at the bottom."""
     low, high = span(axes)
     width, depth, height = high - low
     return height < 0.75 * min(width, depth) and axes[2].mean() < low[2] + 0.48 * height
@@ -87,11 +93,11 @@ def judge(patches: Patches, frame: np.ndarray) -> Pose:
     is_level, is_wall = facing > PARALLEL, is_flat & (facing < math.sqrt(1 - PARALLEL**2))
     placed = frame @ patches.centers.T
     low, high = span(placed, 0.02)
-    if is_flat.any():  # noise under a floor is not flat
-        low[2] = max(low[2], span(placed[2, is_flat], 0.02)[0])
     width, depth, height = np.maximum(high - low, 1e-9)
     heights = (placed[2] - low[2]) / height  # from 0 to 1
-    floor = float(np.mean(is_level & (heights < BOTTOM)))
+    # A noisy floor has points under it, so the band starts at the lowest level patches.
+    ground = span(heights[is_level], 0.05)[0] if is_level.any() else 1
+    floor = float(np.mean(is_level & (heights < BOTTOM + (ground if ground < 0.25 else 0))))
     ceiling = float(np.mean(is_level & (heights > 1 - BOTTOM)))
 
     # A floor alone looks like a wall, but a room is also wider than it is high. And where there is
@@ -99,10 +105,15 @@ def judge(patches: Patches, frame: np.ndarray) -> Pose:
     wide = np.clip(math.log(min(width, depth) / height), -0.5, 1)
     clutter = ~is_wall & ~is_level & (np.abs(heights - 0.5) < 0.42)
     sunk = np.clip(np.mean(clutter * np.sign(0.5 - heights)), -0.15, 0.15)
-    closed = math.sqrt(min(floor, ceiling) / max(floor, ceiling, 1e-9))
-    likeness = 8 * math.sqrt(floor) + 4 * wide + 20 * sunk * closed
+    sunk -= np.clip(sunk, -0.05, 0.05)  # lamps and stairs account for this much
+    if min(floor, ceiling) > max(floor, ceiling) / 4:
+        likeness = 4 * wide + 8 * math.sqrt((floor + ceiling) / 2) + 25 * sunk
+    else:
+        likeness = 4 * wide + 8 * math.sqrt(floor)
     low_surfaces = np.mean(is_level & (heights < 0.6))
-    return Pose(frame[2], floor, float(low_surfaces), float(is_wall.mean()), float(likeness))
+    return Pose(
+        frame[2], height, floor, float(low_surfaces), float(is_wall.mean()), float(likeness)
+    )
 
 
 def odds(pose: Pose, axis: Up, assumed: Up) -> float:

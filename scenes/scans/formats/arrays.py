@@ -56,10 +56,9 @@ def row_width(values: np.ndarray) -> int:
     Each column has its own range of values. The right width is the least one at which a value's
     column tells as much about its rank as at any other.
     """
-    values = values[:8192]
-    values_seen = np.nan_to_num(values)
-    octiles = np.sort(values_seen)[len(values) * np.arange(1, 8) // 8]
-    ranks = np.searchsorted(octiles, values_seen)
+    values = values[:4096]
+    octiles = np.sort(values)[len(values) * np.arange(1, 8) // 8]
+    ranks = np.searchsorted(octiles, values)
     told = {}
     for width in WIDTHS:
         rows = ranks[: len(ranks) // width * width].reshape(-1, width)

@@ -24,19 +24,20 @@ def read_depth(path: Path, options: ScanOptions) -> Cloud:
     fx, fy, cx, cy = read_intrinsics(options.intrinsics, *depth.shape)
 
     seen = (depth != NO_READING[0]) & (depth != NO_READING[1])
-    rows, columns = np.indices(depth.shape, sparse=True)
+    rows, columns = np.ogrid[: depth.shape[0], : depth.shape[1]]
     z = depth[seen] / options.depth_scale
     xyz = np.empty((3, len(z)))
     np.multiply(np.broadcast_to((columns - cx) / fx, depth.shape)[seen], z, out=xyz[0])
     np.multiply(np.broadcast_to((rows - cy) / fy, depth.shape)[seen], z, out=xyz[1])
     xyz[2] = z
     if options.pose is None:
-        return Cloud(xyz.T, up="-y", metres=1.0)
+        return Cloud(xyz.T, up="-y", is_up_known=True, metres=1.0)
 
     pose = read_pose(options.pose)
     # The world's up is not stated, but a camera is held roughly upright.
     overhead = -pose[:3, 1]
-    return Cloud((pose[:3, :3] @ xyz + pose[:3, 3:]).T, up=nearest_axis(overhead), metres=1.0)
+    world = pose[:3, :3] @ xyz + pose[:3, 3:]
+    return Cloud(world.T, up=nearest_axis(overhead), is_up_known=True, metres=1.0)
 
 
 def read_numbers(path: Path, flag: str) -> np.ndarray:

@@ -30,12 +30,26 @@ def read_pcd(path: Path, options: ScanOptions) -> Cloud:
 
     fields = named_fields(pcd.pc_data)
     cloud = from_fields(fields)
+    if is_camera_frame(cloud.xyz, pcd.metadata.height):
+        cloud = replace(cloud, up="-y", is_up_known=True)
     packed = fields.get("rgb", fields.get("rgba"))
     if packed is None or packed.itemsize != 4:
         return cloud
     # Whatever type the header gives it, the field's four bytes are blue, green, red and alpha.
     channels = packed[:, None].view(np.uint8)
     return replace(cloud, colors=unit_colors(side_by_side([channels[:, i] for i in (2, 1, 0)])))
+
+
+def is_camera_frame(xyz: np.ndarray, height: int) -> bool:
+    """Whether an organised cloud is a depth image: z forward, and y / z growing row by row."""
+    if height < 2 or len(xyz) < height:
+        return False
+    picked = np.linspace(0, len(xyz) - 1, 1000).astype(int)
+    picked = picked[np.isfinite(xyz[picked]).all(axis=1) & (xyz[picked, 2] != 0)]
+    rows, (_, y, z) = picked * height // len(xyz), xyz[picked].T
+    if len(picked) < 10 or (z < 0).any() or np.ptp(rows) == 0 or np.ptp(y / z) == 0:
+        return False
+    return np.corrcoef(rows, y / z)[0, 1] > 0.999
 
 
 def mend(header: bytes) -> bytes:

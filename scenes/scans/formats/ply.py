@@ -1,8 +1,11 @@
 """PLY: point clouds, meshes and Gaussian splats."""
 
+import io
+import re
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -11,14 +14,13 @@ from ..cloud import Cloud, from_fields, named_fields, side_by_side
 from ..options import ScanOptions
 
 CORNER_NAMES = ("vertex_indices", "vertex_index")
-# Lists of a known length let plyfile map a binary file, rather than loop over its rows.
-TRIANGLE_LISTS = {"face": {**dict.fromkeys(CORNER_NAMES, 3), "texcoord": 6}}
+HEADER_BYTES = 1 << 16
 # A splat's colour is stored as the weight of the constant spherical harmonic, which has this value.
 HARMONIC = 0.28209479177387814
 
 
 def read_ply(path: Path, options: ScanOptions) -> Cloud:
-    elements = read_plain_text(path) or read_any(path)
+    elements = read_elements(path)
     if "vertex" not in elements:
         raise InputError("it has no vertex element. Export it again as points or as a mesh.")
     fields = named_fields(elements["vertex"])
@@ -37,45 +39,60 @@ def read_ply(path: Path, options: ScanOptions) -> Cloud:
     return replace(cloud, faces=faces)
 
 
-def read_any(path: Path) -> dict[str, np.ndarray]:
-    from plyfile import PlyData, PlyElementParseError
+def read_elements(path: Path) -> dict[str, np.ndarray]:
+    """Each element's rows, by its name.
 
-    try:
-        ply = PlyData.read(path, known_list_len=TRIANGLE_LISTS)
-    except PlyElementParseError:
-        ply = PlyData.read(path)
-    return {element.name: element.data for element in ply}
-
-
-def read_plain_text(path: Path) -> dict[str, np.ndarray] | None:
-    """The elements of an ASCII file of points or triangles, or None for any other file.
-
-    plyfile parses text a number at a time in Python, so it is given only the header.
+    plyfile takes text and lists a number at a time in Python. So it is given the header, and the
+    body only where the rows differ in length.
     """
-    from plyfile import PlyData, PlyListProperty
+    from plyfile import PlyData
 
-    elements = {}
     with path.open("rb") as file:
-        header = PlyData._parse_header(file)
-        if not header.text:
-            return None
-        for element in header:
-            layout: list[tuple] = []
-            for field in element.properties:
-                if isinstance(field, PlyListProperty):
-                    layout += [(f"{field.name} length", "i4"), (field.name, field.val_dtype, 3)]
-                else:
-                    layout.append((field.name, field.val_dtype))
-            rows = np.empty(0, layout)
-            if element.count:
-                try:
-                    rows = np.loadtxt(islice(file, element.count), np.dtype(layout), ndmin=1)
-                except ValueError:
-                    return None
-            if len(rows) < element.count:
-                raise ValueError(f"{len(rows):,} of {element.count:,} {element.name} rows")
+        end = re.search(rb"end_header[ \t]*(\r\n|\n|\r)", start := file.read(HEADER_BYTES))
+        if end is None:
+            raise ValueError("no header")
+        # Comments name files in any language, but plyfile allows only ASCII.
+        header = re.sub(rb"[\x80-\xff]", b"?", start[: end.end()])
+        ply = PlyData._parse_header(io.BytesIO(header))
+        file.seek(len(header))
+        elements = {}
+        for element in ply:
+            if (rows := read_equal_rows(file, element, ply.text, ply.byte_order)) is None:
+                file.seek(len(header))
+                whole = PlyData.read(io.BytesIO(header + file.read()))
+                return {element.name: element.data for element in whole}
             elements[element.name] = rows
     return elements
+
+
+def read_equal_rows(file: BinaryIO, element: Any, is_text: bool, order: str) -> np.ndarray | None:
+    """An element's rows, if any lists in them are those of triangles."""
+    layout: list[tuple] = []
+    lengths = {}
+    for field in element.properties:
+        if hasattr(field, "len_dtype"):
+            lengths[f"{field.name} length"] = length = 6 if field.name == "texcoord" else 3
+            layout.append((f"{field.name} length", order + field.len_dtype))
+            layout.append((field.name, order + field.val_dtype, length))
+        else:
+            layout.append((field.name, order + field.val_dtype))
+    row = np.dtype(layout)
+    if element.count == 0:
+        return np.empty(0, row)
+    try:
+        if is_text:
+            rows = np.loadtxt(islice(file, element.count), row, ndmin=1)
+        else:
+            offset = file.tell()
+            rows = np.memmap(file, row, "r", offset, element.count)
+            file.seek(offset + rows.nbytes)
+    except ValueError:
+        if lengths:
+            return None
+        raise
+    if len(rows) < element.count:
+        raise ValueError(f"{len(rows):,} of {element.count:,} {element.name} rows")
+    return rows if all((rows[name] == n).all() for name, n in lengths.items()) else None
 
 
 def triangles(polygons: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Tables of points in text: XYZ, ASC, PTS, TXT, CSV and TSV."""
 
 import math
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -9,16 +10,19 @@ import numpy as np
 from ....utils.errors import InputError
 from ..cloud import Cloud, unit_colors
 from ..options import ScanOptions
-from .text_layout import Layout, find_layout
+from .text_layout import COMMENTS, Layout, find_layout
 
-HEAD_LINES = 60
+HEAD_LINES = 100
 BLOCK_CHARACTERS = 1 << 18
-MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+# An empty cell, or what a program or a spreadsheet writes for one.
+MISSING = re.compile(r"|n/?a|null|none|#n/a|#[a-z/0]+[!?]|-?1\.#(qnan|ind|inf)0*", re.IGNORECASE)
 
 
 def read_text(path: Path, options: ScanOptions) -> Cloud:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = list(islice(file, HEAD_LINES))
+        while head[-1].startswith(COMMENTS) and (more := list(islice(file, HEAD_LINES))):
+            head += more
         layout = find_layout(head)
         blocks, lines, number = [], head[layout.start :], layout.start + 1
         while lines:
@@ -52,7 +56,7 @@ def parse_irregular(lines: list[str], layout: Layout, first: int, is_last: bool)
     for number, line in enumerate(lines, first):
         cells = layout.split(line)
         filled = [cell for cell in cells if cell]
-        if line.lstrip().startswith(("#", "//")) and not cells[0].lower().startswith("#n/a"):
+        if line.lstrip().startswith(COMMENTS) and not MISSING.fullmatch(cells[0]):
             continue
         if all(layout.number(cell) is None for cell in filled):
             continue  # blank, or a header again
@@ -71,7 +75,7 @@ def parse_irregular(lines: list[str], layout: Layout, first: int, is_last: bool)
 
 
 def value(cell: str, layout: Layout, line: int) -> float:
-    number = math.nan if cell.lower() in MISSING else layout.number(cell)
+    number = math.nan if MISSING.fullmatch(cell) else layout.number(cell)
     if number is None:
         raise InputError(
             f"line {line} has {cell[:40]!r} where a number belongs. "
@@ -81,7 +85,7 @@ def value(cell: str, layout: Layout, line: int) -> float:
 
 
 def find_colors(rest: np.ndarray, intensity_first: bool) -> np.ndarray | None:
-    """Colours among the (N, K) columns after x, y, z: at once, after intensity, or after normals."""
+    """Colours among the (N, K) columns after x, y, z, perhaps past an intensity or normals."""
     for start in (1, 0, 3, 4) if intensity_first else (0, 1, 3, 4):
         triple = rest[:, start : start + 3]
         if triple.shape[1] == 3:

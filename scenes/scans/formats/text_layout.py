@@ -9,16 +9,18 @@ from ....utils.errors import InputError
 from ..cloud import COLOR_NAMES
 from ..options import METRES
 
+COMMENTS = ("#", "//")
 SEPARATORS = (";", "\t", "|", ",", None)  # None is any run of blanks
 AXIS_NAMES = {
-    **{name: "x" for name in ("east", "easting", "points0")},
-    **{name: "y" for name in ("north", "northing", "points1")},
-    **{name: "z" for name in ("elevation", "height", "points2")},
+    **dict.fromkeys(("east", "easting", "points0"), "x"),
+    **dict.fromkeys(("north", "northing", "points1"), "y"),
+    **dict.fromkeys(("elevation", "height", "points2"), "z"),
 }
 # Words that go with an axis in headers such as "Position X" and "x_coord".
 FILLERS = {"pos", "position", "point", "coord", "coordinate", "cartesian", "color", "colour"}
-# Control characters stand for blanks in some published scans; word processors write their own minus.
+# Some published scans have control characters for blanks; word processors have their own minus.
 PLAIN = dict.fromkeys([*range(1, 9), *range(14, 32)], " ") | {0x2212: "-"}
+MISSPELT = re.compile(rf"[-+(]?[\d.,]+[-)]? ?({'|'.join(METRES)})?")
 MAX_COLUMNS = 10  # x, y, z, and room for an intensity, normals and colours
 
 
@@ -53,50 +55,80 @@ class Layout:
 
 
 def find_layout(lines: list[str]) -> Layout:
-    layout, numeric = find_dialect(lines)
+    layout = find_dialect(lines)
     rows = [layout.split(line) for line in lines]
-    first = next(i for i, row in enumerate(rows) if layout.numeric_columns(row) == numeric)
-    for index in reversed(range(first)):
+    points = {i: row for i, row in enumerate(rows) if len(layout.numeric_columns(row)) >= 2}
+    width = Counter(map(len, points.values())).most_common(1)[0][0]
+    points = {i: row for i, row in points.items() if len(row) == width}
+    layout = replace(layout, width=width, start=min(points))
+
+    shapes = {i: layout.numeric_columns(row) for i, row in points.items()}
+    usual = Counter(shapes.values()).most_common(1)[0][0]
+    for index in reversed(range(next(i for i in shapes if shapes[i] == usual))):
         if named := from_header(lines[index], layout):
-            return replace(named, start=index + 1)
-
-    # Rows just above the first whole one are damaged points, not a title, if they hold numbers.
-    while first and len(rows[first - 1]) == layout.width:
-        if len(layout.numeric_columns(rows[first - 1])) < 2:
+            layout = replace(named, start=index + 1)
             break
-        first -= 1
-    ids = [layout.number(row[numeric[0]]) for row in rows[first:] if len(row) == layout.width]
-    if len(numeric) > 3 and len(ids) > 5 and ids[0] is not None:
-        is_row_number = ids == [ids[0] + step for step in range(len(ids))]
-        numeric = numeric[1:] if is_row_number else numeric
-    return replace(layout, start=first, columns=numeric[:MAX_COLUMNS])
+    else:
+        layout = replace(layout, columns=unnamed_columns(list(points.values()), layout))
+    check_thousands([row[i] for row in points.values() for i in layout.columns[:3]])
+    return layout
 
 
-def find_dialect(lines: list[str]) -> tuple[Layout, tuple[int, ...]]:
-    """The way to split that gives the most numbers in rows of one shape, and their columns."""
-    best, found = 0, None
+def find_dialect(lines: list[str]) -> Layout:
+    """The way to split lines and to read decimals that gives the most numbers."""
     text = "".join(lines)
-    for separator in (s for s in SEPARATORS if s is None or s in text):
-        for decimal_comma in (False, True) if "," in text else (False,):
-            layout = Layout(separator, decimal_comma)
-            shapes = Counter(
-                (len(row), layout.numeric_columns(row)) for row in map(layout.split, lines)
-            )
-            for (width, numeric), count in shapes.items():
-                if len(numeric) >= 3 and count * len(numeric) > best:
-                    best, found = count * len(numeric), (replace(layout, width=width), numeric)
-    if found is None:
-        if "\0" in text:
-            raise InputError("it is UTF-16 or not text at all. Save it as UTF-8 text.")
+    dialects = [
+        Layout(separator, decimal_comma)
+        for separator in SEPARATORS
+        if separator is None or separator in text
+        for decimal_comma in ((False, True) if "," in text else (False,))
+    ]
+    scores = [
+        sum(n for line in lines if (n := len(dialect.numeric_columns(dialect.split(line)))) >= 3)
+        for dialect in dialects
+    ]
+    if "\0" in text[:4]:
+        raise InputError("it is UTF-16 or not text at all. Save it as UTF-8 text.")
+    if not any(scores):
+        example = "".join(text.strip().splitlines()[-1:])[:60]
         raise InputError(
-            f"it has 0 points: its lines, such as {lines[-1].strip()[:60]!r}, do not hold x, y "
-            "and z. Write three plain numbers a line, with no units or thousands separators."
+            f"it has 0 points: its lines, such as {example!r}, do "
+            "not hold x, y and z. Write three plain numbers a line, with no units."
         )
-    return found
+    return dialects[scores.index(max(scores))]
+
+
+def unnamed_columns(rows: list[list[str]], layout: Layout) -> tuple[int, ...]:
+    """The columns of numbers, but for one that numbers the rows."""
+    # A column of misspelt numbers counts, to be refused later, or the next would pass for it.
+    columns = [
+        column
+        for column, cells in enumerate(zip(*rows, strict=True))
+        if sum(layout.number(c) is not None or bool(MISSPELT.fullmatch(c)) for c in cells)
+        > len(cells) / 4
+    ]
+    if len(columns) < 3:
+        raise InputError(f"its rows, such as {rows[-1]}, lack x, y or z. Add that column.")
+    ids = [layout.number(row[columns[0]]) for row in rows]
+    counts_up = ids[0] is not None and ids == [ids[0] + step for step in range(len(ids))]
+    skipped = len(columns) > 3 and len(ids) > 5 and counts_up
+    return tuple(columns[skipped:MAX_COLUMNS])
+
+
+def check_thousands(cells: list[str]) -> None:
+    """Refuse coordinates such as 987 and 1,234, which would parse, a thousand times apart."""
+    grouped = [cell for cell in cells if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell)]
+    small = [cell for cell in cells if re.fullmatch(r"-?\d{1,3}", cell)]
+    if grouped and len(grouped) + len(small) == len(cells) and len(set(small)) > 3:
+        raise InputError(
+            f"it has values such as {small[0]} and {grouped[0]}, where the mark may separate "
+            "thousands or decimals. Save it with no thousands separator."
+        )
 
 
 def from_header(line: str, layout: Layout) -> Layout | None:
     """The layout with the columns that this line names, if it is a header."""
+    is_comment = line.startswith(COMMENTS)
     line = line.lstrip("#/ ") if layout.separator != "\t" else line.lstrip("#/")
     if layout.separator is None:
         line = re.sub(r"\s+(?=[(\[])", "", line)  # "x (m)" is one cell
@@ -108,7 +140,7 @@ def from_header(line: str, layout: Layout) -> Layout | None:
         name if AXIS_NAMES.get(name) in names else AXIS_NAMES.get(name, name) for name in names
     ]
     missing = [axis for axis in "xyz" if axis not in names]
-    if len(missing) > 1 or len(cells) < 3:
+    if len(missing) > 1 or len(cells) < 3 or (missing and is_comment):
         return None
     if missing:
         raise InputError(f"its header {line.strip()[:80]!r} has no {missing[0]}. Add that column.")
@@ -116,6 +148,8 @@ def from_header(line: str, layout: Layout) -> Layout | None:
     colors = next((group for group in COLOR_NAMES if set(group) <= set(names)), ())
     columns = tuple(names.index(name) for name in (*"xyz", *colors))
     if max(columns) >= layout.width or any(names[layout.width :]) or len(names) < layout.width - 1:
+        if layout.separator != "," and (is_comment or columns[:3] == (0, 1, 2)):
+            return None  # prose, or names with blanks in them
         raise InputError(
             f"its header {line.strip()[:80]!r} has {len(names)} names, but its rows have "
             f"{layout.width} values. Give each column one name, and write decimals with a point."

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from votelab.scenes.scans import read_points
+from votelab.scenes.scans.formats import text
+from votelab.utils.errors import InputError
+
+RNG = np.random.default_rng(0)
+XYZ, RGB = RNG.uniform(-3, 3, (300, 3)).round(4), RNG.integers(0, 256, (300, 3))
+HEADER = "x,y,z,red,green,blue\n"
+
+
+def rows(form="{x},{y},{z},{r},{g},{b}\n"):
+    return "".join(
+        form.format(i=i, x=x, y=y, z=z, r=r, g=g, b=b)
+        for i, ((x, y, z), (r, g, b)) in enumerate(zip(XYZ, RGB, strict=True))
+    )
+
+
+def with_line(number, line, table=HEADER + rows()):  # noqa: B008
+    lines = table.splitlines(keepends=True)
+    return "".join([*lines[: number - 1], line + "\n", *lines[number - 1 :]])
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 2000)
+
+    def read(content, encoding="utf-8"):
+        (tmp_path / "scan.csv").write_bytes(content.encode(encoding))
+        return read_points(tmp_path / "scan.csv")
+
+    return read
+
+
+SAME = {
+    "byte-order mark": "\ufeff" + rows(),
+    "windows lines": (HEADER + rows()).replace("\n", "\r\n"),
+    "old mac lines": (HEADER + rows()).replace("\n", "\r"),
+    "semicolons, decimal commas": (HEADER + rows()).replace(",", ";").replace(".", ","),
+    "blanks, decimal commas": rows().replace(",", "  ").replace(".", ","),
+    "quoted decimal commas": rows('"{x}","{y}","{z}",{r},{g},{b}\n').replace(".", ","),
+    "spaces after commas": (HEADER + rows()).replace(",", ", "),
+    "titles": "sep=,\nRoom 12, floor 3\n\n" + HEADER.upper() + "\n" + rows() + "\n\n",
+    "numbers above the header": "Day,2024,1,2,,\n" + HEADER + rows(),
+    "a long preamble": "# made by a scanner\n" * 150 + HEADER + rows(),
+    "prose": "# The points, as x y z and then their colours\n" + rows().replace(",", " "),
+    "a row of units": HEADER + "m,m,m,,,\n" + rows(),
+    "trailing separators": (HEADER + rows()).replace("\n", ",\n"),
+    "an empty row": with_line(150, ",,,,,"),
+    "the header again": with_line(150, HEADER.strip()),
+    "a comment": with_line(150, "# 1 2 3"),
+    "other order": "B,Z,name,Y,X,G,R\n" + rows("{b},{z},a b,{y},{x},{g},{r}\n"),
+    "an index": "," + HEADER + rows("{i},{x},{y},{z},{r},{g},{b}\n"),
+    "an index, no header": rows("{i},{x},{y},{z},{r},{g},{b}\n"),
+    "survey names": "Northing,Easting,Elevation,r,g,b\n" + rows("{y},{x},{z},{r},{g},{b}\n"),
+    "normals first": rows("{x} {y} {z} -0.6 0 0.8 {r} {g} {b}\n"),
+    "a control character": rows("{x} {y}\x10{z} {r} {g} {b}\n"),
+    "typeset minus": rows().replace("-", "\u2212"),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(read, variant):
+    cloud = read(SAME[variant])
+    assert np.array_equal(cloud.xyz, XYZ)
+    np.testing.assert_allclose(cloud.colors, RGB / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("cell", ["", "nan", "n/a", "#N/A", "#DIV/0!", "1.#QNAN"])
+@pytest.mark.parametrize("line", [2, 200])
+def test_a_missing_value_gives_a_point_that_is_not_finite(read, cell, line):
+    xyz = read(with_line(line, f"{cell},1,2,0,0,0")).xyz
+    assert np.isnan(xyz[line - 2, 0])
+    assert np.array_equal(np.delete(xyz, line - 2, axis=0), XYZ)
+
+
+def test_a_last_line_that_was_cut_off_is_not_a_point(read):
+    xyz = read(rows() + "1.5,2.5,0.1").xyz
+    assert np.array_equal(xyz[:-1], XYZ) and np.isnan(xyz[-1]).all()
+
+
+def test_a_header_may_state_the_unit(read):
+    assert read("X (mm) Y (mm) Z (mm)\n" + rows("{x} {y} {z}\n")).metres == 0.001
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (with_line(200, "about 1,2,3,0,0,0"), "line 200 has 'about 1'"),
+        (with_line(200, "1,234.5,2,3,0,0,0"), "line 200 has 7 values"),
+        (with_line(200, "1,2"), "line 200 has 2 values"),
+        (rows("{x} m,{y},{z},{r},{g},{b}\n"), "line 1 has '0.8218 m'"),
+        (HEADER + rows().replace(".", ","), "6 names, but its rows have 9"),
+        ("x,y,r,g,b\n" + rows("{x},{y},{r},{g},{b}\n"), "has no z"),
+        (rows("{r};2,{i:03};1,500\n"), "thousands or decimals"),
+        (HEADER, "0 points"),
+    ],
+    ids=range(8),
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_utf_16_is_named(read):
+    with pytest.raises(InputError, match="UTF-8"):
+        read(rows(), "utf-16")
+
+
+@given(
+    points=st.lists(st.tuples(*[st.floats(-1e7, 1e7)] * 3), min_size=1, max_size=20),
+    separator=st.sampled_from([" ", "\t", ",", ", ", ";", "|"]),
+    header=st.booleans(),
+)
+def test_any_coordinates_survive_exactly(tmp_path_factory, points, separator, header):
+    path = tmp_path_factory.getbasetemp() / "exact.txt"
+    lines = [separator.join(map(str, row)) for row in ["xyz"] * header + points]
+    path.write_text("\n".join(lines))
+    assert np.array_equal(read_points(path).xyz, points)
