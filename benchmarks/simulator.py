@@ -1,4 +1,4 @@
-"""Time the room simulator on one core, and describe the rooms that it makes.
+"""Measure the room simulator's CPU time, and describe the rooms that it makes.
 
 Run from a checkout: OMP_NUM_THREADS=1 python benchmarks/simulator.py
 """
@@ -15,15 +15,15 @@ BUDGET_MS = 20.0
 
 
 def main() -> None:
-    start = time.perf_counter()
+    start = time.process_time()
     simulate_room(0)
-    print(f"first room, with loading or compiling the kernels: {time.perf_counter() - start:.1f} s")
+    print(f"first room, with loading or compiling the kernels: {time.process_time() - start:.1f} s")
 
     rows, labels, sizes = [], [], []
     for seed in range(ROOMS):
-        start = time.perf_counter()
+        start = time.process_time()
         room = simulate_room(seed)
-        rows.append((1000 * (time.perf_counter() - start), len(room.xyz), len(room.boxes)))
+        rows.append((1000 * (time.process_time() - start), len(room.xyz), len(room.boxes)))
         labels.append(room.labels)
         sizes.append(room.boxes[:, 3:6])
 
