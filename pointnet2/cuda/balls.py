@@ -1,0 +1,68 @@
+"""The rows of the fused layer: every slot of every ball, cut into tiles of whole balls."""
+
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from torch.nn.functional import pad
+
+LEAST_TILE = 64  # rows
+
+
+class Table(NamedTuple):
+    """What kernels know of the balls. Points and balls are numbered through the batch."""
+
+    point: Tensor  # (R,) of each row, or -1 for a spare row
+    rows: int  # a whole number of tiles
+    balls: int
+    slot_bits: int  # spare rows round a ball's slots up to a power of two
+
+
+class Balls(NamedTuple):
+    table: Table
+    slots: int  # with the spare ones
+    tile: int  # rows
+    dtype: torch.dtype  # of the operands of products, and of stored rows
+
+
+class Rows(NamedTuple):
+    """The rows of one tile, (TILE,) each. A spare row names a point and a ball that can be read."""
+
+    number: tl.tensor
+    point: tl.tensor
+    ball: tl.tensor
+    slot: tl.tensor
+    live: tl.tensor
+
+
+def pack_balls(members: Tensor, points_per_scene: int) -> Balls:
+    """Lay out (B, M, S) members, and note the precision that autocast asks for."""
+    scenes, centres, slots = members.shape
+    padded, balls = triton.next_power_of_2(slots), scenes * centres
+    tile = max(padded, LEAST_TILE)
+    starts = torch.arange(scenes, dtype=torch.int32, device=members.device).view(-1, 1, 1)
+    point = members.add(starts, alpha=points_per_scene).flatten(0, 1)
+    point = pad(point, (0, padded - slots, 0, -balls % (tile // padded)), value=-1).flatten()
+
+    kind = members.device.type
+    low = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
+    table = Table(point, len(point), balls, padded.bit_length() - 1)
+    return Balls(table, padded, tile, torch.bfloat16 if low else torch.float32)
+
+
+@triton.jit
+def rows_of(table: Table, tile: tl.tensor, TILE: tl.constexpr) -> Rows:
+    number = tile * TILE + tl.arange(0, TILE)
+    point = tl.load(table.point + number)
+    ball = tl.minimum(number >> table.slot_bits, table.balls - 1)
+    slot = number & ((1 << table.slot_bits) - 1)
+    return Rows(number, tl.maximum(point, 0), ball, slot, point >= 0)
+
+
+@triton.jit
+def balls_of(table: Table, tile: tl.tensor, BALLS: tl.constexpr) -> tl.tuple:
+    """A tile's (BALLS,) balls, and a (1, BALLS) mask of those that exist."""
+    ball = tile * BALLS + tl.arange(0, BALLS)
+    return ball, ball[None, :] < table.balls
