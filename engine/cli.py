@@ -51,18 +51,22 @@ def parse(
     options: type[Options], flags: Sequence[str] | None = None, default: Options | None = None
 ) -> Options:
     """Nested dataclasses give flat flags, and a tuple is written with commas, as in VoteNet."""
-    registry = ConstructorRegistry()
+    return _parse(options, args=flags, **({} if default is None else {"default": default}))
+
+
+def parse_known(options: type[Options]) -> tuple[Options, list[str]]:
+    """Also gives the flags that are not among the options."""
+    return _parse(options, return_unknown_args=True)
+
+
+def _parse(options: type, **settings: Any) -> Any:
+    registry, complaint = ConstructorRegistry(), io.StringIO()
     registry.primitive_rule(_comma_separated)
-    complaint = io.StringIO()
+    style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     try:
         with contextlib.redirect_stderr(complaint):
             return tyro.cli(
-                options,
-                args=flags,
-                default=tyro.MISSING_NONPROP if default is None else default,  # type: ignore[arg-type]
-                use_underscores=True,
-                registry=registry,
-                config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
+                options, use_underscores=True, registry=registry, config=style, **settings
             )
     except SystemExit as stop:
         if not stop.code:

@@ -89,7 +89,7 @@ class Running:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    """Train a detector. Defaults follow --dataset, --recipe, --model, --relation and --init_from."""
+    """Train a detector. Defaults follow the data set, recipe, model, relation and --init_from."""
 
     dataset: DatasetName = "synthetic"
     """synthetic needs no download."""

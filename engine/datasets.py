@@ -1,5 +1,6 @@
 """Data sets by name."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -17,9 +18,14 @@ DatasetName = Literal["scannet", "sunrgbd", "synthetic", "custom"]
 
 
 def open_dataset(
-    name: DatasetName, data_dir: Path | None, split: Split, *, sunrgbd_v2: bool = False
+    name: DatasetName,
+    data_dir: Path | None,
+    split: Split,
+    *,
+    sunrgbd_v2: bool = False,
+    count: int | None = None,
 ) -> SceneSet:
-    """Open one split, which is never empty.
+    """Open one split, or its first `count` scenes. It is never empty.
 
     Without `data_dir`, synthetic rooms are simulated on demand, and the public data sets are
     looked for in their usual folders under the working directory.
@@ -34,7 +40,7 @@ def open_dataset(
         case "sunrgbd", _:
             scenes = sunrgbd.open_split(data_dir, split, v2=sunrgbd_v2)
         case "synthetic", None:
-            scenes = synthetic.open_split(split)
+            scenes = synthetic.open_split(split, count)
         case "synthetic", _:
             scenes = open_prepared(find_prepared(name, data_dir), split)
         case "custom", Path() as folder:
@@ -46,4 +52,4 @@ def open_dataset(
             f"The {name} data in {data_dir or 'its usual folder'} has no {split} scenes. "
             "Add some, or give another --data_dir."
         )
-    return scenes
+    return replace(scenes, names=scenes.names[:count])

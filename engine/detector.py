@@ -1,7 +1,7 @@
 """Points in, boxes out."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple, Self, overload
 
@@ -15,9 +15,9 @@ from ..scenes.scans import Scan, ScanOptions, load_scan
 from ..scenes.tiles import split_into_tiles
 from ..utils.boxes import BoxSet, turn
 from ..utils.errors import InputError
-from ..utils.fusion import fuse
+from ..utils.fusion import fuse, joined, survivors
 from ..utils.metrics import Objects
-from ..utils.nms import Suppression, suppress
+from ..utils.nms import Suppression
 from .card import Card
 from .checkpoints import read_checkpoint, restore
 from .devices import Precision, autocast, pick_device, uses_bfloat16
@@ -31,12 +31,13 @@ FAINTEST_IN_A_PASS = 0.05
 MOST_PASSES = 64
 
 
-class Pass(NamedTuple):
-    """One look at one tile, for pictures of how the network came to its boxes."""
+class Evidence(NamedTuple):
+    """How the network came to one tile's boxes, in the scan's frame."""
 
-    output: Output
-    frame: Frame
-    proposals: np.ndarray  # of those that became detections
+    seeds: np.ndarray  # (V, 3), the seed of each vote
+    votes: np.ndarray  # (V, 3)
+    centres: np.ndarray  # (D, 3) of the detections
+    partners: np.ndarray  # (D, P, 4): each partner's centre and attention; P is 0 without any
 
 
 class Detector:
@@ -45,6 +46,7 @@ class Detector:
     def __init__(self, model: Network, card: Card, precision: Precision = "fp32") -> None:
         self.model, self.card = model.eval(), card
         self.device = next(model.parameters()).device
+        self.suppression = ONE_BOX_AN_OBJECT
         self.bfloat16 = uses_bfloat16(precision, self.device)
 
     @classmethod
@@ -115,9 +117,9 @@ class Detector:
         scan: Scan,
         conf_thresh: float | None = None,
         passes: int = 1,
-        record: list[Pass] | None = None,
+        evidence: list[Evidence] | None = None,
     ) -> BoxSet:
-        """Detect in a scan that has been read. `record` is given each tile's first pass."""
+        """Detect in a scan that has been read. `evidence` is given each tile's first pass."""
         threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
         if not (0 <= threshold <= 1 and 1 <= passes <= MOST_PASSES):
             raise InputError(
@@ -130,11 +132,15 @@ class Detector:
         for tile in shown:
             rows = tile.rows()
             xyz, colors = scan.xyz[rows], None if scan.colors is None else scan.colors[rows]
-            looks = [self._look(xyz, colors, faintest, n, record) for n in range(passes)]
-            found = looks[0] if passes == 1 else fuse(looks, ONE_BOX_AN_OBJECT)
+            looks = [self._look(xyz, colors, faintest, n, evidence) for n in range(passes)]
+            found = looks[0] if passes == 1 else fuse(looks, self.suppression)
+            assert found.scores is not None
             parts.append(found.take((found.scores > threshold) & tile.owns(found.boxes[:, :3])))
 
-        boxes, labels, scores = parts[0] if (len(parts), passes) == (1, 1) else _merged(parts)
+        found = joined(parts)
+        if len(tiles) * passes > 1:  # two tiles may both own an object on their seam
+            found = found.take(survivors(found, self.suppression))
+        boxes, labels, scores = found
         return BoxSet(boxes, [self.classes[label] for label in labels], scores, scan.transform)
 
     @torch.no_grad()
@@ -144,7 +150,7 @@ class Detector:
         colors: np.ndarray | None,
         threshold: float,
         number: int,
-        record: list[Pass] | None,
+        evidence: list[Evidence] | None,
     ) -> Objects:
         """One pass. Its draws depend on its number alone."""
         card, rng = self.card, np.random.default_rng(number)
@@ -152,25 +158,30 @@ class Detector:
         keys = torch.tensor([rng.integers(2**32)], device=self.device)
         colors = colors[rows] if card.inputs.use_color and colors is not None else None
         points = torch.from_numpy(with_features(sampled, colors, card.inputs)).to(self.device)
-        # Quarter turns keep axis-aligned boxes so. SUN RGB-D's camera always looks one way.
-        quarters = 0 if card.dataset == "sunrgbd" else number % 4
+        # Quarter turns keep axis-aligned boxes so. The paper recipe never turns SUN RGB-D so.
+        quarters = 0 if (card.dataset, card.recipe) == ("sunrgbd", "paper") else number % 4
         angle = points.new_tensor(quarters * np.pi / 2)
         points = turn(points, angle) if quarters else points
 
         with autocast(self.device, self.bfloat16):
             output = self.model(points[None], keys=keys)
-        protocol = Protocol(suppression=ONE_BOX_AN_OBJECT, conf_thresh=threshold, per_class=False)
+        protocol = Protocol(suppression=self.suppression, conf_thresh=threshold, per_class=False)
         boxes, labels, scores, proposals = select(output.proposals, 0, points[:, :3], protocol)
         if quarters:
             boxes = turn(boxes, -angle.cpu())
             boxes = boxes[:, [0, 1, 2, 4, 3, 5, 6]] if quarters % 2 else boxes  # the yaw stays
-        if record is not None and number == 0:
-            record.append(Pass(output, frame, proposals.numpy()))
+        if evidence is not None and number == 0:
+            evidence.append(_evidence(output, frame, proposals.numpy()))
         return Objects(frame.boxes_out(boxes.numpy()), labels.numpy(), scores.numpy())
 
 
-def _merged(parts: Sequence[Objects]) -> Objects:
-    """Neighbouring tiles may both own an object on their seam."""
-    found = Objects(*map(np.concatenate, zip(*parts, strict=True)))
-    boxes, labels, scores = map(torch.from_numpy, found)  # type: ignore[arg-type]
-    return found.take(suppress(boxes, scores, labels, ONE_BOX_AN_OBJECT).numpy())
+def _evidence(output: Output, frame: Frame, chosen: np.ndarray) -> Evidence:
+    places = output.seeds.xyz, output.votes.xyz, output.proposals.center
+    seeds, votes, centres = (frame.points_out(xyz[0].cpu().numpy()) for xyz in places)
+    partners, relations = np.empty((len(chosen), 0, 4)), output.relations
+    if relations is not None and relations.partners is not None and relations.weights is not None:
+        rows, weights = relations.partners[0].cpu(), relations.weights[0].float().cpu()
+        partners = np.dstack([centres[rows.numpy()[chosen]], weights.numpy()[chosen]])
+    return Evidence(
+        seeds.repeat(len(votes) // len(seeds), axis=0), votes, centres[chosen], partners
+    )

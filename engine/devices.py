@@ -1,6 +1,8 @@
 """Where and at what precision a network runs."""
 
+import ctypes
 import os
+import platform
 from typing import Literal
 
 import torch
@@ -37,6 +39,14 @@ def uses_bfloat16(precision: Precision, device: torch.device) -> bool:
 def autocast(device: torch.device, bfloat16: bool) -> torch.autocast:
     # Cached casts of the weights would go stale inside a CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, enabled=bfloat16, cache_enabled=False)
+
+
+def reuse_memory() -> None:
+    """Have glibc keep freed memory: every step would otherwise pay for its pages again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**31 - 1)
 
 
 def default_workers(device: torch.device) -> int:

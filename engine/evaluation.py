@@ -85,6 +85,8 @@ class EvalOptions:
     """The prepared data, or a folder of your own labelled scans."""
     split: Split = "val"
     """The scenes to score."""
+    val_scenes: int | None = None
+    """Score only this many; on synthetic, simulate this many."""
     use_sunrgbd_v2: bool = False
     """SUN RGB-D's corrected labels. The default, if the checkpoint was trained on them."""
     dump_dir: Path = Path("eval_results")
@@ -118,7 +120,7 @@ class EvalOptions:
     """Your own modules that the checkpoint may import."""
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "repeats", "batch_size")
+        require_at_least(1, self, "repeats", "batch_size", "val_scenes")
         require_at_least(0, self, "seed", "workers")
         if not self.ap_iou_thresholds or not all(0 <= t < 1 for t in self.ap_iou_thresholds):
             raise InputError("--ap_iou_thresholds takes fractions, such as 0.25,0.5.")
@@ -158,20 +160,22 @@ def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dic
     dataset = options.dataset or cast(DatasetName, card.dataset)
     trained_on = card.label_version if card.dataset == dataset else None
     v2 = options.use_sunrgbd_v2 or (trained_on or "").startswith("v2")
-    scenes = open_dataset(dataset, options.data_dir, options.split, sunrgbd_v2=v2)
+    scenes = _open(options, dataset, v2)
     network = restore(checkpoint, options.imports).to(device)
     protocol, bfloat16 = (
         options.protocol.protocol(dataset),
         uses_bfloat16(options.precision, device),
     )
     log.info("Scoring %s on %s; %s", card.name, dataset, describe(device, bfloat16))
-    if trained_on and trained_on != scenes.label_version:
+    # The authors' export, which `v1` names, is not known to drop any of the full v1 labels.
+    versions = {str(v).replace("v1-full", "v1") for v in (trained_on, scenes.label_version)}
+    if trained_on and len(versions) > 1:
         log.warning(
             "The weights are for %s labels and the data has %s, so the scores do not compare with "
             "those on %s.", trained_on, scenes.label_version, trained_on,
         )  # fmt: skip
 
-    runs = []
+    runs: list[Scores] = []
     for seed in range(options.seed, options.seed + options.repeats):
         detected = detect_in_set(
             network,
@@ -203,6 +207,12 @@ def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dic
     }  # fmt: skip
 
 
+def _open(options: EvalOptions, dataset: DatasetName, v2: bool) -> SceneSet:
+    return open_dataset(
+        dataset, options.data_dir, options.split, sunrgbd_v2=v2, count=options.val_scenes
+    )
+
+
 def _with_overrides(checkpoint: Checkpoint, options: EvalOptions) -> Checkpoint:
     card = checkpoint.card
     usual = "seed_fps" if card.recipe == "paper" else card.model.cluster_sampling
@@ -227,9 +237,7 @@ def _saving(detected: Iterator[Detected], scenes: SceneSet, folder: Path) -> Ite
 def _score_files(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str, Any]]:
     folder, dataset = options.predictions, options.dataset
     assert folder is not None and dataset is not None
-    scenes = open_dataset(
-        dataset, options.data_dir, options.split, sunrgbd_v2=options.use_sunrgbd_v2
-    )
+    scenes = _open(options, dataset, options.use_sunrgbd_v2)
     files = [folder / f"{name}.json" for name in scenes.names]
     if missing := [file.name for file in files if not file.is_file()]:
         raise InputError(

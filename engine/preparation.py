@@ -46,7 +46,7 @@ class PrepareOptions:
     """For synthetic: how many validation rooms to simulate."""
     dump_dir: Path = Path("label_check")
     """For custom: where the pictures go."""
-    scan: tyro.conf.OmitArgPrefixes[ScanOptions] = ScanOptions()  # noqa: RUF009
+    scan: tyro.conf.OmitArgPrefixes[ScanOptions] = ScanOptions()
     """For custom: how to read the scans in --source."""
 
 

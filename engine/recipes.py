@@ -13,7 +13,10 @@ from .datasets import DatasetName
 Model = Literal["votenet", "boxnet", "mlcvnet"]
 
 SCANNET_INPUTS = InputConfig(
-    num_point=40_000, color_scale=255 / 256, color_mean=(109.8 / 256, 97.2 / 256, 83.8 / 256)
+    num_point=40_000,
+    point_pool=50_000,
+    color_scale=255 / 256,
+    color_mean=(109.8 / 256, 97.2 / 256, 83.8 / 256),
 )
 SUNRGBD_LOSS = LossConfig(semantic_weights=(0.25, 0.75), spatial_weights=(0.1, 0.9))
 
@@ -53,10 +56,6 @@ def paper(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
 
 def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
     base = paper(dataset, model, relation)
-    augmentation = {
-        "synthetic": Augmentation(turn=180, resize=0.1),
-        "sunrgbd": base.augmentation,  # the camera always looks along y
-    }.get(dataset, Augmentation(flip_y=0.5, turn=5, quarter_turns=0.5, resize=0.1))
     return replace(
         base,
         recipe="modern",
@@ -67,13 +66,13 @@ def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
             num_target=128,
             cluster_sampling="foreground_fps",
         ),
-        inputs=InputConfig(num_point=20_000, voxel_size=0.05),
-        augmentation=augmentation,
+        inputs=InputConfig(num_point=20_000, voxel_size=0.05, align_walls=True),
+        augmentation=Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.1),
         schedule=Schedule(
             max_epoch=180 if dataset in ("scannet", "sunrgbd") else None,
             batch_size=4,
             optimizer="muon",
-            learning_rate=0.004,
+            learning_rate=0.012,
             weight_decay=0.05,
             lr_schedule="cosine",
             bn_momentum=0.05,

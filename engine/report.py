@@ -77,9 +77,10 @@ def write_report(path: Path, scenes: SceneSet, scores: Scores, metrics: dict[str
 <h2>Precision against recall</h2>{_image(_draw_curves(scores, thresholds))}
 <h2>Errors at IoU {iou}</h2>
 <p>Detections are counted from each class's best score threshold, the one with the highest F1.
-A <b>duplicate</b> fits an object that a better detection has. A <b>wrong class</b> fits an object of
-another class. A <b>poor box</b> overlaps one of its own by an IoU above 0.1, but too little. The rest
-are <b>background</b>. An object that no counted detection gets right is <b>missed</b>.</p>
+A <b>duplicate</b> fits an object that a better detection has. A <b>wrong class</b> fits an object
+of another class. A <b>poor box</b> overlaps one of its own by an IoU above 0.1, but too little.
+The rest are <b>background</b>. An object that no counted detection gets right is
+<b>missed</b>.</p>
 {_table(errors)}
 <h2>The scenes with the most errors</h2><p>True boxes are dashed.</p>{"".join(pictures)}
 </html>

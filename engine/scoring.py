@@ -68,7 +68,7 @@ def detect_in_set(
                 boxes, labels, scores, _ = (x.numpy() for x in chosen)
                 found = Objects(origin.frame.boxes_out(boxes), numbers[labels], scores)
                 truth = Objects(origin.boxes, origin.labels)
-                yield Detected(origin.index, found.take(found.labels >= 0), truth)
+                yield Detected(origin.scene, found.take(found.labels >= 0), truth)
             bar.update(len(origins))
 
 

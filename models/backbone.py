@@ -86,7 +86,8 @@ def _attention_blocks(config: ModelConfig, levels: Sequence[Level]) -> nn.Module
     if config.attention == "none":
         return blocks
     block = find_part("--attention", config.attention, ATTENTION)
-    for place in config.attention_after or getattr(block, "places", range(1, len(levels) + 1)):
+    published = getattr(block, "places", range(1, len(levels) + 1))
+    for place in config.attention_after or published:
         if not 1 <= place <= len(levels):
             raise InputError(f"--attention_after {place} is no layer. Use 1 to {len(levels)}.")
         level, reduction = levels[place - 1], config.attention_reduction

@@ -23,8 +23,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     # PyTorch's CPU kernel builds the whole matrix unless the three are equally wide.
     if queries.is_cpu and queries.shape != values.shape:
         return _InBlocks.apply(queries.float(), keys.float(), values.float(), False)
-    heads = (x[:, None] for x in (queries, keys, values))
-    return functional.scaled_dot_product_attention(*heads, scale=1)[:, 0]
+    one_head = queries[:, None], keys[:, None], values[:, None]
+    return functional.scaled_dot_product_attention(*one_head, scale=1)[:, 0]
 
 
 def distribute(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

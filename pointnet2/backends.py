@@ -56,4 +56,7 @@ def plain_layers(enabled: bool = True) -> Iterator[None]:
 def _default_backend(device_type: str) -> str:
     if device_type == "cpu":
         return "numba"
-    return "triton" if device_type == "cuda" and find_spec("triton") else "torch"
+    # The kernels are written for NVIDIA's cards from Ampere on.
+    nvidia = device_type == "cuda" and torch.version.cuda is not None
+    suitable = nvidia and torch.cuda.get_device_capability() >= (8, 0)
+    return "triton" if suitable and find_spec("triton") else "torch"

@@ -34,8 +34,8 @@ MOST_NARROW_INPUTS = 16
 class FirstLayer(NamedTuple):
     """z1 of point j in ball i is `source[j] - centres[i]`, times `weight` if there is one.
 
-    Wide inputs are mapped once a point, beforehand, and have no weight here. Narrow ones are cheaper
-    to map once a row than to store, and then only the weight takes a gradient.
+    Wide inputs are mapped once a point, beforehand, and have no weight here. Narrow ones are
+    cheaper to map once a row than to store, and then only the weight takes a gradient.
     """
 
     source: Tensor  # (B, N, D)

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
 class Origin(NamedTuple):
     """Where a batch's scene came from, and its truth in its own frame."""
 
-    index: int
+    scene: int
     frame: Frame
     boxes: np.ndarray  # (M, 7)
     labels: np.ndarray  # (M,)
@@ -57,6 +57,8 @@ class Batches(Dataset):
         self, groups: Sequence[Sequence[int]], workers: int, device: torch.device
     ) -> Iterator[tuple[Batch, list[Origin]]]:
         """A batch on `device` for each group of scene numbers."""
+        if workers and groups:
+            self._example(groups[0][0])  # loads the compiled code here, not again in every worker
         loader = DataLoader(
             self,
             batch_size=None,
@@ -87,9 +89,11 @@ class Batches(Dataset):
         return Batch(_stack(points), _stack(keys), targets), list(origins)
 
     def _example(self, index: int) -> tuple[tuple[np.ndarray, ...], Origin]:
-        scene: Scene = self.scenes[index]
+        scene = self.scenes[index]
         training = self.augmentation is not None
         rng = np.random.default_rng([self.seed, self.epoch, index] if training else self.seed)
+        if self.inputs.num_point < self.inputs.point_pool < len(scene.xyz):
+            scene = _pool_of(scene, self.inputs.point_pool)
         xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng)
         key = rng.integers(2**32, size=())
         colors = scene.colors[rows] if self.inputs.use_color and scene.colors is not None else None
@@ -111,6 +115,12 @@ class Batches(Dataset):
         if self.scenes.oriented:  # such boxes cover unseen parts too, so their own centres are used
             return boxes[:, :3], scene.instances[rows, None].astype(np.int32).repeat(3, axis=1)
         return votes_by_instance(xyz, scene.instances[rows].astype(np.int64))
+
+
+def _pool_of(scene: Scene, count: int) -> Scene:
+    rows = np.random.default_rng(0).choice(len(scene.xyz), count, replace=False)
+    colors, instances = (None if x is None else x[rows] for x in (scene.colors, scene.instances))
+    return replace(scene, xyz=scene.xyz[rows], colors=colors, instances=instances)
 
 
 def _stack(arrays: Sequence[np.ndarray]) -> Tensor:

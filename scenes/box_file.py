@@ -48,10 +48,12 @@ def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
     )
 
 
-def write_box_file(path: Path, found: BoxSet) -> None:
+def write_box_file(path: Path, found: BoxSet, source: str | None = None) -> None:
     """Write one box a line. With a transform, each also gets its corners in the scan's frame."""
     boxes = np.array(found.boxes, dtype=np.float64).reshape(-1, 7)
     header = f'"format_version": {FORMAT_VERSION}'
+    if source is not None:
+        header += f',\n"source": {json.dumps(source)}'
     if found.transform is not None:
         header += f',\n"transform": {json.dumps(found.transform.tolist())}'
         back = np.linalg.inv(found.transform)

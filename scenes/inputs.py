@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import torch
 
+from ..utils.boxes import turn
 from ..utils.errors import InputError
+from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
 MOST_POINTS = 4_000_000
@@ -18,8 +21,13 @@ class InputConfig:
 
     num_point: int = 20_000
     """Points sampled from each scene."""
+    point_pool: int = 0
+    """Sample from the same so many points of a scene every epoch, as on VoteNet's prepared ScanNet.
+    0 samples from all."""
     voxel_size: float = 0.0
     """Keep one point in each cube of this side, in metres, before sampling. 0 keeps all."""
+    align_walls: bool = False
+    """Turn each room so that its walls lie along x and y. Not for axis-aligned labels."""
     use_color: bool = False
     """Give the network each point's colour."""
     no_height: bool = False
@@ -41,16 +49,22 @@ class InputConfig:
 
 
 class Frame(NamedTuple):
-    """The network's coordinates: centred on the room at floor level, with furniture-sized objects."""
+    """The network's coordinates: from the middle of the floor, with furniture-sized objects."""
 
     origin: np.ndarray  # (3,) float64
     scale: float
+    yaw: float = 0.0  # of its x axis
 
-    def boxes_in(self, boxes: np.ndarray) -> np.ndarray:
-        return (boxes - [*self.origin, 0, 0, 0, 0]) / [*[self.scale] * 6, 1]
+    def points_out(self, xyz: np.ndarray) -> np.ndarray:
+        return _turned(xyz.astype(np.float64), self.yaw) * self.scale + self.origin
 
     def boxes_out(self, boxes: np.ndarray) -> np.ndarray:
-        return boxes * [*[self.scale] * 6, 1] + [*self.origin, 0, 0, 0, 0]
+        centres, sizes = self.points_out(boxes[:, :3]), boxes[:, 3:6] * self.scale
+        return np.column_stack([centres, sizes, boxes[:, 6] + self.yaw])
+
+    def boxes_in(self, boxes: np.ndarray) -> np.ndarray:
+        centres = _turned(boxes[:, :3] - self.origin, -self.yaw) / self.scale
+        return np.column_stack([centres, boxes[:, 3:6] / self.scale, boxes[:, 6] - self.yaw])
 
 
 class Sample(NamedTuple):
@@ -73,7 +87,9 @@ def sample_points(
         rows = np.arange(len(xyz))
     else:
         rows = rng.choice(len(xyz), config.num_point, replace=len(xyz) < config.num_point)
-    return Sample(_moved(xyz, rows, origin, scale), rows, Frame(origin, scale))
+    moved = _moved(xyz, rows, origin, scale)
+    yaw = wall_angle(moved) if config.align_walls else 0.0
+    return Sample(_turned(moved, -yaw), rows, Frame(origin, scale, yaw))
 
 
 def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfig) -> np.ndarray:
@@ -89,6 +105,11 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     if not config.no_height:
         columns.append(xyz[:, 2:])
     return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def _turned(xyz: np.ndarray, angle: float) -> np.ndarray:
+    vectors = torch.from_numpy(xyz)
+    return turn(vectors, vectors.new_tensor(angle)).numpy() if angle else xyz
 
 
 def _order(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -29,7 +29,7 @@ class Tile(NamedTuple):
     high: np.ndarray
 
     def owns(self, centres: np.ndarray) -> np.ndarray:
-        return ((centres[:, :2] >= self.low) & (centres[:, :2] <= self.high)).all(axis=1)
+        return np.logical_and(*((centres[:, :2] >= self.low) & (centres[:, :2] <= self.high)).T)
 
 
 def split_into_tiles(xyz: np.ndarray, scale: float) -> list[Tile]:
@@ -46,7 +46,7 @@ def split_into_tiles(xyz: np.ndarray, scale: float) -> list[Tile]:
 
 
 def find_floors(xyz: np.ndarray, scale: float) -> list[float]:
-    """Heights of wide level surfaces with walls above them. A ceiling has a floor or nothing there."""
+    """Heights of wide level surfaces with walls above, where a ceiling has a floor or nothing."""
     survey = xyz[:: len(xyz) // SURVEYED + 1].astype(np.float64)
     low = survey.min(axis=0)
     cells = ((survey - low) / (scale * np.array([PATCH, PATCH, SLAB]))).astype(np.int64)
@@ -55,7 +55,7 @@ def find_floors(xyz: np.ndarray, scale: float) -> list[float]:
     )
     areas = np.pad(np.bincount(cells >> 48), (0, 16))
     slabs: list[int] = []
-    for slab in np.flatnonzero(areas >= 0.3 * areas.max()):
+    for slab in np.flatnonzero(areas >= 0.3 * areas.max()).tolist():
         area, above = areas[slab], areas[slab + 3 : slab + 13]
         is_peak = area == areas[max(0, slab - 1) : slab + 3].max()
         has_room_above = above.max() < 0.85 * area and np.median(above) > 0.03 * area

@@ -2,6 +2,7 @@
 
 import colorsys
 import zlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 MOST_POINTS = 150_000
 MOST_CAPTIONS = 80
 HEADROOM = 2.1  # metres above the floor; a ceiling would hide the room
-PIXELS = 260  # along a view's longer side, for a sparse cloud
+PIXELS = 600  # along a view's longer side
 
 
 def class_color(name: str) -> tuple[float, float, float]:
@@ -29,11 +30,17 @@ def thinned(xyz: np.ndarray, colors: np.ndarray | None, most: int) -> tuple[np.n
     """At most `most` points with colours from 0 to 1: their own, or greys by height."""
     rows = np.random.default_rng(0).choice(len(xyz), min(len(xyz), most), replace=False)
     if colors is not None:
-        return xyz[rows], colors[rows]
+        return xyz[rows], 0.1 + 0.85 * colors[rows] ** 0.7  # lightened, so that boxes stand out
     z = xyz[rows, 2]
     low, high = np.quantile(z, [0.01, 0.99])
     grey = 0.85 - 0.6 * np.sqrt(((z - low) / max(high - low, 1e-9)).clip(0, 1))
     return xyz[rows], grey[:, None].repeat(3, axis=1)
+
+
+def ceiling_cut(xyz: np.ndarray, shown: Sequence[BoxSet]) -> float:
+    """A height that takes the ceiling off and leaves most objects whole."""
+    tops = [np.quantile(b.boxes[:, 2] + b.boxes[:, 5] / 2, 0.8) for b in shown if b]
+    return float(max([np.quantile(xyz[:, 2], 0.01) + HEADROOM, *tops]))
 
 
 def draw_scene(
@@ -49,8 +56,7 @@ def draw_scene(
     xyz, colors = thinned(xyz, colors, MOST_POINTS)
     origin = np.array([*np.median(xyz[:, :2], axis=0), np.quantile(xyz[:, 2], 0.01)])
     shown = [boxes for boxes in (found, truth) if boxes]
-    tops = [np.quantile(b.boxes[:, 2] + b.boxes[:, 5] / 2, 0.8) - origin[2] for b in shown]
-    below = xyz[:, 2] - origin[2] <= max([HEADROOM, *tops])
+    below = xyz[:, 2] <= ceiling_cut(xyz, shown)
     points, colors = xyz[below] - origin, colors[below]
 
     figure = Figure(figsize=(14, 7), dpi=100)
@@ -78,14 +84,17 @@ def _view(azimuth: float, elevation: float) -> np.ndarray:
 def _draw_points(axes: "Axes", points: np.ndarray, colors: np.ndarray) -> None:
     """As an image in which the nearest point wins each pixel: far quicker than a scatter plot."""
     low, high = np.quantile(points[:, :2], [0.001, 0.999], axis=0)
-    step = max(*(high - low), 1e-6) / (PIXELS * max(1, len(points) / 50_000) ** 0.5)
+    step = max(*(high - low), 1e-6) / PIXELS
     order = np.argsort(points[:, 2])
     pixels = np.floor((points[order, :2] - low) / step).astype(int)
     width, height = ((high - low) / step).astype(int) + 1
     inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
-    image = np.ones((height, width, 3))
-    image[pixels[inside, 1], pixels[inside, 0]] = colors[order[inside]].clip(0, 1)
-    extent = (low[0], low[0] + width * step, low[1], low[1] + height * step)
+    dot = int(np.clip(PIXELS / len(points) ** 0.5 + 0.7, 1, 4))  # sparse points are drawn larger
+    spread = np.indices((dot, dot)).reshape(2, -1)
+    image = np.ones((height + dot, width + dot, 3))
+    rows, columns = pixels[inside, 1, None] + spread[0], pixels[inside, 0, None] + spread[1]
+    image[rows, columns] = colors[order[inside], None].clip(0, 1)
+    extent = (low[0], low[0] + (width + dot) * step, low[1], low[1] + (height + dot) * step)
     axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")
 
 

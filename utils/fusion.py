@@ -9,13 +9,24 @@ from .metrics import Objects, pairwise_iou
 from .nms import Suppression, suppress
 
 
+def joined(parts: Sequence[Objects]) -> Objects:
+    return Objects(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def survivors(found: Objects, rule: Suppression) -> np.ndarray:
+    """The rows that NMS keeps, best first."""
+    boxes, labels, scores = map(torch.from_numpy, found)
+    return suppress(boxes, scores, labels, rule).numpy()
+
+
 def fuse(looks: Sequence[Objects], rule: Suppression) -> Objects:
     """Average the boxes that NMS would merge. A look that missed an object scores it zero."""
-    boxes, labels, scores = map(np.concatenate, zip(*looks, strict=True))
+    boxes, labels, scores = found = joined(looks)
+    assert scores is not None
     if not len(boxes):
         return looks[0]
     look = np.repeat(np.arange(len(looks)), [len(one.labels) for one in looks])
-    leaders = suppress(*map(torch.from_numpy, (boxes, scores, labels)), rule).numpy()
+    leaders = survivors(found, rule)
     limit = np.where(labels[:, None] == labels[leaders], rule.threshold, rule.across_classes or 1)
     iou = pairwise_iou(boxes, boxes[leaders])
     group = (iou * (iou > limit)).argmax(axis=1)

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT, PREVIOUS, NEXT = "checkpoint.tar", "checkpoint.previous.tar", "checkpoint.next.tar"
 WEIGHTS, BEST_WEIGHTS = "model.safetensors", "best.safetensors"
 METRICS, RECORD, EVENTS = "metrics.jsonl", "run.json", "events.out.tfevents.*.votelab"
+LOCK_WAIT = 6  # seconds; a killed run's loader workers can hold the lock for five
 OWN_FILES = (CHECKPOINT, PREVIOUS, NEXT, WEIGHTS, BEST_WEIGHTS, METRICS, RECORD, EVENTS)
 
 
@@ -30,7 +31,7 @@ class RunFolder:
         path.mkdir(parents=True, exist_ok=True)
         self.lock = FileLock(path / ".lock")
         try:
-            self.lock.acquire(timeout=6)  # a killed run's loader workers hold it for five seconds
+            self.lock.acquire(timeout=LOCK_WAIT)
         except Timeout:
             raise InputError(
                 f"Another run is using {path}. Stop it, or give another --log_dir."
@@ -77,7 +78,7 @@ class RunFolder:
     def publish(
         self, checkpoint: Checkpoint, history: Sequence[dict[str, Any]], best: bool
     ) -> None:
-        """Write what follows from a checkpoint at an epoch's end. Doing so twice changes nothing."""
+        """Write what follows from a checkpoint at an epoch's end. It is safe to repeat."""
         for name in (WEIGHTS, BEST_WEIGHTS) if best else (WEIGHTS,):
             write_weights(self.path / name, checkpoint.card, checkpoint.weights)
         write_text(self.path / METRICS, "".join(json.dumps(line) + "\n" for line in history))

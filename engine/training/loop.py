@@ -19,7 +19,7 @@ from .. import processes
 from ..checkpoints import Checkpoint, read_checkpoint
 from ..config import TrainConfig, flags_of
 from ..datasets import check_labels
-from ..devices import default_workers, describe, pick_device
+from ..devices import default_workers, describe, pick_device, reuse_memory
 from ..evaluation import default_protocol
 from ..recipes import suitable_epochs
 from ..scoring import Scores, detect_in_set, judge, progress_bar
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 def train(config: TrainConfig) -> None:
     device = pick_device(config.running.device, config.running.gpu)
+    reuse_memory()
     with processes.joined(device), ExitStack() as cleanup:
         Run(config, device, cleanup).finish()
 
@@ -101,7 +102,7 @@ class Run:
         ]
         batches = Batches(
             scenes=self.train_set,
-            inputs=config.inputs,
+            inputs=self.card.inputs,
             scale=self.card.scale,
             seed=config.seed,
             epoch=epoch,
@@ -215,6 +216,11 @@ class Run:
         assert checkpoint.training is not None
         # Size priors and scale stay as they were, even if a label has been corrected since.
         self.card, self.progress = checkpoint.card, Progress(**checkpoint.training["progress"])
+        if self.progress.epoch + bool(self.progress.step) > self.epochs:
+            raise InputError(
+                f"The run in {self.config.running.log_dir} is past --max_epoch {self.epochs} "
+                "already. Raise it, or give another --log_dir."
+            )
         self.network.load_state_dict(checkpoint.weights)
         for optimizer, state in zip(
             self.step.optimizers, checkpoint.training["optimizers"], strict=True

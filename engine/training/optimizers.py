@@ -62,7 +62,8 @@ def build_optimizers(network: nn.Module, schedule: Schedule) -> list[Optimizer]:
         return [
             torch.optim.Adam(network.parameters(), weight_decay=schedule.weight_decay, fused=True)
         ]
-    hidden, rest = [], []
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
     for name, p in network.named_parameters():
         is_output = name.startswith(("head.mlp.2.", "voting.mlp.2.", "seed_classes."))
         (hidden if p.dim() == 2 and min(p.shape) >= NARROW and not is_output else rest).append(p)

@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from ... import synthetic
 from ...models import Network
 from ...scenes.scene import SceneSet, Split
 from ..card import Card
@@ -17,16 +16,14 @@ log = logging.getLogger(__name__)
 
 def open_split(config: TrainConfig, split: Split) -> SceneSet:
     count = config.train_scenes if split == "train" else config.val_scenes
-    if config.dataset == "synthetic" and config.data_dir is None:
-        return synthetic.open_split(split, count)
-    scenes = open_dataset(config.dataset, config.data_dir, split, sunrgbd_v2=config.use_sunrgbd_v2)
-    return replace(scenes, names=scenes.names[:count])
+    v2 = config.use_sunrgbd_v2
+    return open_dataset(config.dataset, config.data_dir, split, sunrgbd_v2=v2, count=count)
 
 
 def make_card(config: TrainConfig, scenes: SceneSet) -> Card:
     return Card(
         model=config.model,
-        inputs=config.inputs,
+        inputs=replace(config.inputs, align_walls=config.inputs.align_walls and scenes.oriented),
         classes=scenes.classes,
         mean_sizes=tuple(map(tuple, scenes.mean_sizes.tolist())),
         oriented=scenes.oriented,

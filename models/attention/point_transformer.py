@@ -1,5 +1,8 @@
 """Point Transformer (Zhao et al., 2021), as the attention study rebuilt it."""
 
+from collections.abc import Sequence
+from typing import cast
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -52,5 +55,5 @@ class PointTransformer(nn.Module):
 
 def _as_one(pair: nn.Sequential) -> tuple[Tensor, Tensor]:
     """The weight and bias of two linear maps in a row."""
-    first, second = pair
+    first, second = cast(Sequence[nn.Linear], pair)
     return second.weight @ first.weight, second(first.bias)

@@ -10,7 +10,7 @@ class Mean(NamedTuple):
     """A mean that is not yet divided."""
 
     total: Tensor
-    count: Tensor
+    weight: Tensor
 
 
 def mean_where(values: Tensor, mask: Tensor) -> Mean:
@@ -20,8 +20,8 @@ def mean_where(values: Tensor, mask: Tensor) -> Mean:
 def divide(means: dict[str, Mean], across_processes: bool = False) -> dict[str, Tensor]:
     """Across processes, each gets its share: their average is the mean over the global batch."""
     totals = torch.stack([mean.total.float() for mean in means.values()])
-    counts = torch.stack([mean.count for mean in means.values()]).detach()
+    weights = torch.stack([mean.weight for mean in means.values()]).detach()
     if across_processes:
-        distributed.all_reduce(counts)
+        distributed.all_reduce(weights)
         totals = totals * distributed.get_world_size()
-    return dict(zip(means, totals / (counts + 1e-6), strict=True))
+    return dict(zip(means, totals / (weights + 1e-6), strict=True))

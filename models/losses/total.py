@@ -14,7 +14,7 @@ from .relation import relation_terms
 
 
 class DetectionLoss:
-    """Gives every term before its weight, a few figures to log, and their weighted sum as `loss`."""
+    """Gives `loss`, each of its terms before its weight, and a few figures to log."""
 
     def __init__(
         self, network: Network, config: LossConfig, across_processes: bool = False

@@ -24,7 +24,8 @@ class Balls(NamedTuple):
 
 
 def pack_balls(members: Tensor, points_per_scene: int) -> Balls:
-    return Balls(*_pack(members.numpy(), points_per_scene), points_per_scene, thread_count())
+    point, ball, repeats, starts, tiles = _pack(members.numpy(), points_per_scene)
+    return Balls(point, ball, repeats, starts, tiles, points_per_scene, thread_count())
 
 
 @exact

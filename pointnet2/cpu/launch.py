@@ -8,10 +8,14 @@ from typing import Any
 import numba
 import torch
 
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 # Kernels that decide an index must round as their definitions do. Only the layers may fuse a
 # multiplication with an addition.
-exact = numba.njit(cache=True, nogil=True, error_model="numpy")
-contracted = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+exact: Compiler = numba.njit(cache=True, nogil=True, error_model="numpy")
+contracted: Compiler = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
+)
 
 # Numba's thread pool on macOS aborts when two threads enter it. A kernel fills the cores anyway.
 _one_at_a_time = threading.Lock()
@@ -42,5 +46,5 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
 @exact
 def share(size: int, task: int, tasks: int) -> tuple[int, int]:
     """Where one task's part of `size` items starts and stops."""
-    task = numba.int64(task)  # `prange` counts without a sign
-    return size * task // tasks, size * (task + 1) // tasks
+    signed: Any = numba.int64(task)  # `prange` counts without a sign
+    return size * signed // tasks, size * (signed + 1) // tasks

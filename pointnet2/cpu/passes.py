@@ -11,7 +11,7 @@ from numpy import ndarray
 from ..fused import MOST_NARROW_INPUTS
 from .balls import Balls, gather, rows_of, scatter, tiles_of
 from .launch import contracted, threaded
-from .products import PANEL, multiply, scratch
+from .products import LINE, PANEL, add_scaled, address, multiply, scratch
 from .rows import TILE, activate_backward, activate_rows, add_moments, moments_backward
 
 Arrays = tuple[ndarray, ...]
@@ -246,11 +246,15 @@ def _credit_winners(
 ) -> None:
     """The sparse part of the gradient: each output reaches only the row that won it."""
     at, _ = rows_of(balls, tile)
-    for output in range(len(columns)):
-        for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
-            gradient = d_best[ball, output]
-            if gradient != 0:
-                i = balls.starts[ball] - at + winners[ball, output]
-                for c in range(columns.shape[1]):
-                    d_h[i, c] += gradient * columns[output, c]
-                    d_columns[output, c] += gradient * h[i, c]
+    live = np.empty(len(columns) + 1, np.uint32)
+    for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
+        count = 0
+        for output in range(len(columns)):  # ReLU leaves about half, too many to branch on
+            live[count] = output
+            count += d_best[ball, output] != 0
+        for n in range(count):
+            output = live[n]
+            gradient, row = d_best[ball, output], balls.starts[ball] - at + winners[ball, output]
+            for c in range(0, columns.shape[1], LINE):
+                add_scaled(address(d_h, row, c), address(columns, output, c), gradient)
+                add_scaled(address(d_columns, output, c), address(h, row, c), gradient)

@@ -39,6 +39,20 @@ def scratch(rows: int, columns: int) -> ndarray:
     return memory[skip : skip + size].reshape(rows, columns + LINE)
 
 
+@contracted
+def address(matrix: ndarray, row: int, column: int) -> int:
+    return np.intp(matrix.ctypes.data) + np.intp(row) * matrix.strides[0] + 4 * column  # type: ignore[return-value]
+
+
+def _multiply_add(builder: Any, scalar: Any, vector: Any, addend: Any) -> Any:
+    kind, integer = vector.type, ir.IntType(32)
+    spread = builder.insert_element(kind(None), scalar, integer(0))
+    spread = builder.shuffle_vector(spread, spread, ir.VectorType(integer, kind.count)(None))
+    signature, name = ir.FunctionType(kind, [kind] * 3), f"llvm.fmuladd.v{kind.count}f32"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, [spread, vector, addend])
+
+
 def _block_product(height: int) -> Any:
     """The product for `height` rows and one panel of columns, summed in registers."""
 
@@ -46,10 +60,6 @@ def _block_product(height: int) -> Any:
         a, a_row, a_step, b, b_step, out, out_row, depth, accumulate = arguments
         vector = ir.VectorType(ir.FloatType(), PANEL)
         zero = ir.Constant(vector, None)
-        lanes = ir.Constant(ir.VectorType(ir.IntType(32), PANEL), None)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{PANEL}f32"
-        )
 
         def pointer(base: Any, stride: Any, index: Any, kind: Any = vector) -> Any:
             address = builder.add(base, builder.mul(stride, index))
@@ -61,9 +71,7 @@ def _block_product(height: int) -> Any:
             column = builder.add(a, builder.mul(a_step, loop.index))
             for row, total in enumerate(sums):
                 left = builder.load(pointer(column, a_row, depth.type(row), ir.FloatType()))
-                left = builder.insert_element(zero, left, ir.IntType(32)(0))
-                left = builder.shuffle_vector(left, zero, lanes)
-                builder.store(builder.call(multiply_add, [left, right, builder.load(total)]), total)
+                builder.store(_multiply_add(builder, left, right, builder.load(total)), total)
 
         targets = [pointer(out, out_row, depth.type(row)) for row in range(height)]
         with builder.if_then(accumulate):
@@ -81,6 +89,22 @@ def _block_product(height: int) -> Any:
     return product
 
 
+def _add_scaled(context, target, source, factor):  # type: ignore[no-untyped-def]
+    """Add `factor` times the LINE floats at one address to those at another.
+
+    For rows this short, the checks around a loop that the compiler vectorises cost more than it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), LINE)
+        target, source = (builder.inttoptr(x, vector.as_pointer()) for x in arguments[:2])
+        values = builder.load(source, align=4), builder.load(target, align=4)
+        builder.store(_multiply_add(builder, arguments[2], *values), target, align=4)
+
+    return types.void(types.intp, types.intp, types.float32), generate
+
+
+add_scaled: Any = intrinsic(_add_scaled)
 _six_rows, _four_rows, _one_row = (_block_product(height) for height in (6, 4, 1))
 
 

@@ -72,7 +72,7 @@ def activate_backward(
 def moments_backward(
     z: ndarray, at: int, repeats: ndarray, d_moments: ndarray, d_z: ndarray, out: ndarray, to: int
 ) -> None:
-    """Write to `out`, from row `to`: `d_z` (laid out as `z`) plus the gradient through the moments."""
+    """Write `d_z` (laid out as `z`) plus the gradient through the moments to `out`, from `to`."""
     for i in range(len(repeats)):
         repeat = repeats[i]
         for c in range(d_moments.shape[1]):

@@ -128,7 +128,7 @@ def _sort_along_curve(xyz: ndarray, order: ndarray) -> None:
     for i in range(len(xyz)):
         key = 0
         for axis in range(3):
-            key |= SPREAD[cell_of(xyz[i, axis], low[axis], density, CELLS)] << axis
+            key |= int(SPREAD[cell_of(xyz[i, axis], low[axis], density, CELLS)]) << axis
         keys[i] = key
         starts[key + 1] += 1
     for key in range(CELLS**3):

@@ -1,0 +1,134 @@
+"""The demo's flags, and its work for each scan."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import tyro
+
+from ... import synthetic
+from ...scenes.box_file import read_box_file, write_box_file
+from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
+from ...utils.boxes import BoxSet
+from ...utils.drawing import draw_scene
+from ...utils.errors import InputError
+from ...utils.files import atomic_write
+from ..detector import Detector, Evidence
+from ..devices import Precision, describe
+from .mesh import write_wireframes
+from .names import MESH, Outputs, name_outputs
+from .viewer import write_page
+
+log = logging.getLogger(__name__)
+
+SIMULATED_ROOM = 1  # odd seeds are never trained on
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions:
+    """Find furniture in scans."""
+
+    scans: tyro.conf.Positional[list[Path]] = field(default_factory=list)
+    """Scan files, or folders of them. None: a simulated room."""
+    checkpoint_path: Path | None = None
+    """Ours or the authors'. None: the bundled weights."""
+    dump_dir: Path = Path("demo_results")
+    """Where the results go."""
+    conf_thresh: float | None = None
+    """Show scores above this. None: the checkpoint's own threshold, or 0.5."""
+    passes: int = 1
+    """Fuse this many samplings and turns, for steadier boxes."""
+    labels: Path | None = None
+    """A box file, or a folder of them named as the scans are, to draw as the truth."""
+    reading: ScanOptions = ScanOptions()
+    device: str = "auto"
+    """cpu, cuda, cuda:1, mps, or auto."""
+    precision: Precision = "fp32"
+    """auto is bf16 where the hardware has it."""
+    imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
+    """Your own modules that the checkpoint may import."""
+
+
+def demo(options: DemoOptions) -> None:
+    paths = [scan for given in options.scans for scan in _scans_in(given)]
+    detector = Detector.load(
+        options.checkpoint_path,
+        options.device,
+        precision=options.precision,
+        imports=options.imports,
+    )
+    log.info(
+        "Detecting with %s; %s", detector.card.name, describe(detector.device, detector.bfloat16)
+    )
+    if not paths:
+        scan = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz)
+        _detect(detector, scan, None, name_outputs(options.dump_dir, None), options)
+
+    failures = 0
+    for path in paths:
+        try:
+            scan = detector.read(path, options.reading)
+            truth = _truth(path, scan, options)
+            outputs = name_outputs(options.dump_dir, path, options.labels)
+            _detect(detector, scan, truth, outputs, options)
+        except (InputError, OSError) as error:
+            if len(paths) == 1:
+                raise
+            log.error("%s: skipped. %s", path, error)
+            failures += 1
+    if failures:
+        raise InputError(f"{failures} of {len(paths)} scans were skipped, for the reasons above.")
+
+
+def _detect(
+    detector: Detector, scan: Scan, truth: BoxSet | None, outputs: Outputs, options: DemoOptions
+) -> None:
+    evidence: list[Evidence] = []
+    found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
+    options.dump_dir.mkdir(parents=True, exist_ok=True)
+    write_box_file(outputs.file(".json"), found, outputs.source)
+    counts = ", ".join(f"{count} {name}" for name, count in Counter(found.labels).most_common())
+    log.info("%s: %s", outputs.title, counts or "nothing found")
+
+    write_wireframes(outputs.file(MESH), found, detector.card.scale)
+    with atomic_write(outputs.file(".png")) as file:
+        draw_scene(scan.xyz, scan.colors, found, truth, outputs.title).savefig(file, format="png")
+    write_page(outputs.file(".html"), outputs.title, scan, found, truth, evidence)
+    log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)
+
+
+def _scans_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    scans = sorted(
+        file
+        for file in path.iterdir()
+        if file.suffix.lower() in SCAN_SUFFIXES
+        and not file.name.startswith(".")
+        # Our own pictures are neither depth images nor clouds.
+        and not file.name.endswith(MESH)
+        and not (file.suffix == ".png" and file.with_suffix(MESH).exists())
+    )
+    if not scans:
+        raise InputError(f"{path} holds no scans. Their names end in {' '.join(SCAN_SUFFIXES)}.")
+    return scans
+
+
+def _truth(path: Path, scan: Scan, options: DemoOptions) -> BoxSet | None:
+    """The scan's labels, moved into the frame that it was detected in."""
+    if options.labels is None:
+        return None
+    labels = options.labels
+    truth = read_box_file(labels / f"{path.stem}.json" if labels.is_dir() else labels)
+    theirs = truth.transform
+    if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
+        theirs = load_scan(path, options.reading, labelled=True).transform
+    ours, theirs = (np.eye(4) if matrix is None else matrix for matrix in (scan.transform, theirs))
+    move, boxes = ours @ np.linalg.inv(theirs), truth.boxes.copy()
+    heading = np.stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])], axis=1) @ move[:2, :2].T
+    boxes[:, :3] = boxes[:, :3] @ move[:3, :3].T + move[:3, 3]
+    boxes[:, 6] = np.arctan2(heading[:, 1], heading[:, 0])
+    return BoxSet(boxes, truth.labels)

@@ -1,0 +1,42 @@
+"""Boxes as a coloured PLY mesh of thin bars, to open in MeshLab over the scan."""
+
+from pathlib import Path
+
+import numpy as np
+import plyfile
+import torch
+from numpy.lib.recfunctions import unstructured_to_structured
+
+from ...utils.boxes import EDGES, BoxSet, corners
+from ...utils.drawing import class_color
+from ...utils.files import atomic_write
+
+THICKNESS = 0.015
+SIDES = [(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
+TRIANGLES = np.array([triangle for a, b, c, d in SIDES for triangle in ((a, b, c), (a, c, d))])
+
+
+def write_wireframes(path: Path, found: BoxSet, scale: float) -> None:
+    """In the scan's own coordinates."""
+    boxes, ends = torch.tensor(found.boxes), np.array(EDGES).T
+    unit = corners(boxes.new_tensor([0, 0, 0, 1, 1, 1, 0]))
+    bars = boxes[:, None].repeat(1, len(EDGES), 1)  # each edge is a box itself
+    bars[..., :3] = (corners(boxes)[:, ends[0]] + corners(boxes)[:, ends[1]]) / 2
+    bars[..., 3:6] = bars[..., 3:6] * (unit[ends[0]] - unit[ends[1]]).abs() + THICKNESS * scale
+    xyz = corners(bars).reshape(-1, 3).numpy()
+    if found.transform is not None:
+        back = np.linalg.inv(found.transform)
+        xyz = xyz @ back[:3, :3].T + back[:3, 3]
+
+    colors = np.reshape([class_color(label) for label in found.labels], (-1, 3)) * 255
+    layout = np.dtype(
+        [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
+    )
+    vertices = unstructured_to_structured(
+        np.hstack([xyz, colors.repeat(8 * len(EDGES), 0)]), layout
+    )
+    faces = np.empty(len(xyz) // 8 * len(TRIANGLES), [("vertex_indices", "i4", 3)])
+    faces["vertex_indices"] = (np.arange(0, len(xyz), 8)[:, None, None] + TRIANGLES).reshape(-1, 3)
+    elements = map(plyfile.PlyElement.describe, (vertices, faces), ("vertex", "face"))
+    with atomic_write(path) as file:
+        plyfile.PlyData(list(elements)).write(file)

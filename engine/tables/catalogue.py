@@ -1,0 +1,117 @@
+"""The papers' tables: each row is a set of flags for train.py."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Result = dict[str, Any]  # a run's metrics.json, with its sizes and timings under "costs"
+Columns = Callable[[Result], dict[str, float]]
+
+
+class Table(NamedTuple):
+    title: str
+    rows: dict[str, str]
+    columns: Columns
+
+
+def means(*names: str) -> Columns:
+    def columns(result: Result) -> dict[str, float]:
+        return {name: 100 * result[name.split("@")[1]][name.split("@")[0]] for name in names}
+
+    return columns
+
+
+def by_class(measure: str, iou: str) -> Columns:
+    def columns(result: Result) -> dict[str, float]:
+        cells = {name: 100 * row[measure] for name, row in result[iou]["classes"].items()}
+        return cells | {"mean": 100 * result[iou]["mAP" if measure == "AP" else "AR"]}
+
+    return columns
+
+
+def costs(*names: str) -> Columns:
+    return lambda result: {name: result["costs"][name] for name in names}
+
+
+# 3DRM was released with its spatial relation alone. ARM3D's ablations use the semantic one.
+RM3D = "--relation 3drm --relation_kinds spatial"
+ARM3D = "--relation arm3d"
+SEMANTIC = f"{ARM3D} --relation_kinds semantic"
+MLCVNET = "--model mlcvnet"
+
+
+def kinds_of_relation(name: str, flags: str) -> dict[str, str]:
+    return {
+        name: flags,
+        f"{name} + 3DRM": f"{flags} {RM3D}",
+        f"{name} + ARM3D (semantic)": f"{flags} {SEMANTIC}",
+        f"{name} + ARM3D (spatial)": f"{flags} {ARM3D} --relation_kinds spatial",
+        f"{name} + ARM3D (both)": f"{flags} {ARM3D}",
+    }
+
+
+DETECTORS = {
+    "VoteNet": "",
+    "VoteNet + 3DRM": RM3D,
+    "VoteNet + ARM3D": ARM3D,
+    "MLCVNet": MLCVNET,
+    "MLCVNet + 3DRM": f"{MLCVNET} {RM3D}",
+    "MLCVNet + ARM3D": f"{MLCVNET} {SEMANTIC}",  # its published 64.8 is Table 6's semantic row
+}
+ABLATIONS = {
+    "3DRM": RM3D,
+    "OBM only": f"{SEMANTIC} --no_relation_attention",
+    "ATM only": f"{SEMANTIC} --no_objectness_module",
+    "OBM and ATM": SEMANTIC,
+}
+PAIRS = {"VoteNet": ""} | {
+    f"{count} pairs": SEMANTIC + (f" --num_pairs {count}" if count != 8 else "")
+    for count in (2, 4, 6, 8, 12, 16)
+}
+BLOCKS = {
+    "VoteNet": "",
+    "Non-local": "--attention non_local",
+    "Criss-cross": "--attention criss_cross",
+    "SE": "--attention se",
+    "CBAM": "--attention cbam",
+    "Dual": "--attention dual",
+    "A-SCN": "--attention a_scn",
+    "Point-Attention": "--attention point_attention",
+    "CAA": "--attention caa",
+    "Point Transformer": "--attention point_transformer",
+    "Offset-Attention": "--attention offset",
+}
+MAP = means("mAP@0.25", "mAP@0.5")
+ON_VOTENET, ON_MLCVNET = kinds_of_relation("VoteNet", ""), kinds_of_relation("MLCVNet", MLCVNET)
+BLOCK_COSTS = costs("MB", "train s/epoch", "val s/epoch", "first block, thousand parameters")
+
+TABLES = {
+    "arm3d-1": Table(
+        "Size and time", {"VoteNet": "", "VoteNet + ARM3D": ARM3D}, costs("MB", "s/scan")
+    ),
+    "arm3d-2": Table("Detectors and relation modules", DETECTORS, MAP),
+    "arm3d-3": Table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
+    "arm3d-4": Table("Objectness module (OBM) and attention (ATM)", ABLATIONS, MAP),
+    "arm3d-5": Table("Number of pairs", PAIRS, MAP),
+    "arm3d-6": Table("Kinds of relation, AP@0.25", ON_MLCVNET, by_class("AP", "0.25")),
+    "arm3d-7": Table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
+    "attention-1": Table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
+    "attention-2": Table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
+    "attention-3": Table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
+    "attention-4": Table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
+    "attention-5": Table("Attention blocks at IoU 0.5", BLOCKS, means("mAP@0.5", "AR@0.5")),
+    "attention-6": Table("Size and time of the attention blocks", BLOCKS, BLOCK_COSTS),
+}
+
+
+def published(table: str) -> dict[str, dict[str, dict[str, float | None]]]:
+    """A table's figures as its paper prints them: by data set, row and column."""
+    stored = json.loads(Path(__file__).with_name("published.json").read_bytes())[table]
+    return {
+        dataset: {
+            row: dict(zip(part["columns"], cells, strict=True))
+            for row, cells in part["rows"].items()
+        }
+        for dataset, part in stored.items()
+    }

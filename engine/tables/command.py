@@ -1,0 +1,135 @@
+"""Running what a table lacks, and writing it."""
+
+import json
+import logging
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import tyro
+
+from ...utils.errors import InputError, require_at_least
+from ...utils.files import write_text
+from .. import processes
+from ..checkpoints import read_checkpoint, restore
+from ..config import TrainConfig, flags_of
+from ..datasets import DatasetName
+from ..devices import default_workers, pick_device
+from ..evaluation import EvalOptions, default_protocol, evaluate
+from ..scoring import detect_in_set
+from ..training import parse_flags, train
+from ..training.folder import CHECKPOINT, METRICS, WEIGHTS
+from ..training.start import open_split
+from .catalogue import TABLES, Result, published
+from .formats import Cell, write_table
+
+log = logging.getLogger(__name__)
+
+OWN_FLAGS = ("--seed", "--log_dir", "--model", "--relation", "--attention", "--overwrite")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReproduceOptions:
+    """Train and score the rows of a paper's table. Any other flag goes to train.py."""
+
+    table: tyro.conf.Positional[str]
+    """arm3d-1 to arm3d-7, or attention-1 to attention-6."""
+    dataset: DatasetName | None = None
+    """None: the one that the paper used."""
+    seeds: int = 3
+    """Runs for each row."""
+    dump_dir: Path = Path("tables")
+    """Where the tables go, and the runs, which all tables share."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "seeds")
+        if self.table not in TABLES:
+            raise InputError(f"There is no table {self.table}. Use one of {', '.join(TABLES)}.")
+
+
+def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
+    if clashes := [flag for flag in train_flags if flag.partition("=")[0] in OWN_FLAGS]:
+        raise InputError(f"{clashes[0]} is set for each run of a table. Leave it out.")
+    table, figures = TABLES[options.table], published(options.table)
+    dataset: str = options.dataset or next(iter(figures))
+    shared = ["--dataset", dataset, "--recipe", "paper", *train_flags]
+    first = parse_flags(shared)
+
+    cells: dict[str, dict[str, Cell]] = {}
+    with processes.joined(pick_device(first.running.device, first.running.gpu)):
+        for row, flags in table.rows.items():
+            name = "-".join(flag.lstrip("-") for flag in flags.split()) or "votenet"
+            runs = []
+            for seed in range(options.seeds):
+                folder = options.dump_dir / "runs" / dataset / name / f"seed{seed}"
+                own = [*flags.split(), "--seed", str(seed), "--log_dir", str(folder)]
+                log.info("%s, seed %d", row, seed)
+                runs.append(table.columns(_result(parse_flags([*shared, *own]))))
+            theirs = {} if first.use_sunrgbd_v2 else figures.get(dataset, {}).get(row, {})
+            cells[row] = {key: Cell([run[key] for run in runs], theirs.get(key)) for key in runs[0]}
+        if processes.is_first():
+            caption = (
+                f"{options.table}: {table.title}, on {dataset}. Mean ± standard deviation of "
+                f"{options.seeds} run(s), last epoch; {' '.join(shared[2:])}"
+            )
+            stem = options.dump_dir / f"{options.table}-{dataset}"
+            log.info("%s\nWrote %s.md, .tex and .csv", write_table(stem, caption, cells), stem)
+
+
+def _result(config: TrainConfig) -> Result:
+    """Train and score one run, unless that has been done with the same flags."""
+    folder, flags = config.running.log_dir, dict(flags_of(config))
+    flags = {
+        flag: value for flag, value in flags.items() if flag not in dict(flags_of(config.running))
+    }
+    stored = folder / "result.json"
+    if stored.exists() and (result := json.loads(stored.read_bytes()))["flags"] == flags:
+        log.info("  finished earlier")
+        return result
+    train(config)
+    processes.gather(None)  # the first process has now written the weights
+    options = EvalOptions(
+        checkpoint_path=folder / WEIGHTS,
+        data_dir=config.data_dir,
+        val_scenes=config.val_scenes,
+        dump_dir=folder,
+        device=config.running.device,
+        gpu=config.running.gpu,
+    )
+    result = evaluate(options) | {"costs": _costs(config), "flags": flags}
+    if processes.is_first():
+        write_text(stored, json.dumps(result, indent=1))
+    return result
+
+
+def _costs(config: TrainConfig) -> dict[str, float]:
+    """As the papers count them: a model's size is its checkpoint's, with Adam's moments."""
+    folder, device = config.running.log_dir, pick_device(config.running.device, config.running.gpu)
+    checkpoint, scenes = read_checkpoint(folder / WEIGHTS), open_split(config, "val")
+    network = restore(checkpoint).to(device)
+    for timed in (replace(scenes, names=scenes.names[:1]), scenes):  # the first warms up
+        start = time.perf_counter()
+        for _ in detect_in_set(
+            network,
+            checkpoint.card,
+            timed,
+            default_protocol(config.dataset),
+            seed=0,
+            batch_size=8,
+            workers=default_workers(device),
+        ):
+            pass
+        seconds = time.perf_counter() - start
+
+    epochs = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
+    blocks = list(network.backbone.attention.values())[:1]
+    return {
+        "MB": (folder / CHECKPOINT).stat().st_size / 2**20,
+        "train s/epoch": statistics.median(epoch["seconds"] for epoch in epochs),
+        "val s/epoch": seconds,
+        "s/scan": seconds / len(scenes),
+        "first block, thousand parameters": sum(p.numel() for b in blocks for p in b.parameters())
+        / 1e3,
+    }

@@ -1,0 +1,13 @@
+"""Train and score the rows of a paper's table; see --help."""
+
+from votelab.engine.cli import parse_known, reporting
+from votelab.engine.tables import ReproduceOptions, reproduce
+
+
+def main() -> None:
+    with reporting():
+        reproduce(*parse_known(ReproduceOptions))
+
+
+if __name__ == "__main__":
+    main()
