@@ -1,0 +1,134 @@
+"""Sampling, augmentation, votes, box codings, and what the loss makes of odd scenes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from recorded import arrays
+from test_metrics import random_boxes
+
+from votelab import synthetic
+from votelab.engine.recipes import default_config
+from votelab.engine.training.start import make_card
+from votelab.models import DetectionLoss
+from votelab.models.coding import DirectCoding
+from votelab.models.losses.matching import nearest_objects
+from votelab.scenes.augmentation import Augmentation
+from votelab.scenes.batches import Batches
+from votelab.scenes.inputs import InputConfig, sample_points, with_features
+from votelab.scenes.votes import votes_by_box, votes_by_instance
+from votelab.utils.boxes import contains
+from votelab.utils.iou import box_iou
+from votelab.utils.targets import Targets
+
+SEEDS = st.integers(0, 2**31)
+WILD = Augmentation(flip_y=0.5, turn=180, quarter_turns=0.5, resize=0.3)
+
+
+def batches(**settings):
+    defaults = {"scenes": synthetic.open_split("train", 4), "inputs": InputConfig(num_point=500)}
+    return Batches(**defaults | {"scale": 1, "seed": 0, "augmentation": WILD} | settings)
+
+
+@pytest.mark.parametrize("dataset", ["scannet", "sunrgbd"])
+def test_votes_and_heights_match_the_authors(dataset):
+    rooms = arrays(f"rooms_{dataset}.npz")
+    for room, points in enumerate(rooms["point_clouds"]):
+        xyz, boxes = points[:, :3], rooms["boxes"][room][rooms["classes"][room] >= 0]
+        instances = np.where(rooms["instance"][room] < len(boxes), rooms["instance"][room], -1)
+        scannet = dataset == "scannet"
+        centres, votes = votes_by_instance(xyz, instances) if scannet else votes_by_box(xyz, boxes)
+        np.testing.assert_array_equal(votes[:, 0] >= 0, rooms["vote_label_mask"][room])
+        offsets = (centres[votes] - xyz[:, None]) * (votes >= 0)[..., None]
+        np.testing.assert_allclose(offsets.reshape(-1, 9), rooms["vote_label"][room], atol=2e-6)
+
+        config = InputConfig(num_point=len(xyz))
+        sample = sample_points(xyz, config, 1, np.random.default_rng(0))
+        np.testing.assert_allclose(
+            with_features(sample.xyz, None, config)[:, 3], points[:, 3], atol=1e-6
+        )
+
+
+@given(SEEDS, st.booleans())
+def test_augmented_boxes_keep_their_points(seed, oriented):
+    rng, boxes = np.random.default_rng(seed), random_boxes(seed, 5).numpy()
+    boxes[:, 6] *= oriented
+    xyz = rng.uniform(-1, 3, (300, 3)).astype(np.float32)
+    before = contains(torch.tensor(boxes), torch.tensor(xyz))
+    moved_xyz, moved = WILD.move(xyz, boxes, oriented, rng)
+    after = contains(torch.tensor(moved), torch.tensor(moved_xyz))
+    assert (
+        torch.equal(after, before)
+        if oriented
+        else (after >= before).all() and not moved[:, 6].any()
+    )
+
+
+@given(SEEDS, st.sampled_from([100, 700, 5000]))
+def test_voxel_sampling_keeps_one_point_of_each_voxel(seed, count):
+    rng = np.random.default_rng(seed)
+    lattice = np.indices((9, 9, 9)).reshape(3, -1).T * 0.1
+    xyz = lattice.repeat(3, axis=0) + np.array([5e5, -5e6, 0])
+    sample = sample_points(xyz, InputConfig(num_point=count, voxel_size=0.05), 1, rng)
+    assert len(set(sample.rows)) == len(set(sample.rows // 3)) == min(count, len(lattice))
+    np.testing.assert_allclose(
+        sample.xyz + sample.frame.origin, xyz[sample.rows], atol=1e-6, rtol=0
+    )
+
+
+@given(SEEDS)
+def test_the_direct_coding_gives_each_box_one_code(seed):
+    coding, boxes = DirectCoding(oriented=True), random_boxes(seed, 20)
+    renamed = boxes[:, [0, 1, 2, 4, 3, 5, 6]] + torch.tensor(
+        [0] * 6 + [math.pi / 2], dtype=boxes.dtype
+    )
+    torch.testing.assert_close(coding.encode(renamed), coding.encode(boxes))
+    decoded = torch.cat([boxes[:, :3], coding.decode(coding.encode(boxes))], dim=1)
+    assert box_iou(decoded, boxes).min() > 1 - 1e-6
+
+
+def test_each_epoch_draws_afresh_and_workers_change_nothing():
+    def points(epoch, workers):
+        loaded = batches(epoch=epoch).load([[0, 1], [2]], workers, torch.device("cpu"))
+        return torch.cat([batch.points for batch, _ in loaded])
+
+    second = points(1, 2)
+    assert torch.equal(second, points(1, 0))
+    assert (second != points(0, 2)).flatten(1).any(dim=1).all()
+
+
+def test_the_paper_recipe_samples_from_one_pool_of_points():
+    inputs = InputConfig(num_point=400, point_pool=500)
+    draws = [
+        batches(inputs=inputs, seed=seed, augmentation=None)[[0]][0].points[0] for seed in range(8)
+    ]
+    assert len(torch.cat(draws).unique(dim=0)) == 500
+
+
+def test_padding_is_no_object_at_the_origin():
+    boxes = torch.tensor([[[3.0, 0, 0, 1, 1, 1, 0], [0] * 7]])
+    targets = Targets(boxes, torch.tensor([[4, -1]]), None, None)
+    _, label, distance = nearest_objects(torch.zeros(1, 1, 3), targets)
+    assert (label.item(), distance.item()) == (4, pytest.approx(3))
+
+
+@pytest.mark.parametrize("objects", [0, 100])
+@pytest.mark.parametrize("recipe", ["paper", "modern"])
+def test_the_loss_is_finite_with_no_objects_and_with_a_hundred(recipe, objects):
+    scenes, config = (
+        synthetic.open_split("train", 1),
+        default_config(recipe=recipe, relation="arm3d"),
+    )
+    boxes, labels = random_boxes(0, objects).numpy(), np.zeros(objects, np.int64)
+    scene = replace(scenes[0], boxes=boxes, labels=labels, instances=None)
+    batch, _ = batches(scenes=replace(scenes, read=lambda name: scene))[[0]]
+    assert (batch.targets.labels >= 0).sum() == objects
+    network = make_card(config, scenes).build()
+    terms = DetectionLoss(network, config.loss)(network(batch.points), batch.targets)
+    terms["loss"].backward()
+    assert 0 < terms["loss"] < 1000
+    assert all(p.grad.isfinite().all() for p in network.parameters())

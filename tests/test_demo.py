@@ -1,0 +1,128 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import plyfile
+import pytest
+import torch
+from commands import call, rooms_with, write_rooms
+
+from votelab.engine.checkpoints import read_checkpoint, write_weights
+from votelab.scenes.box_file import read_box_file
+from votelab.utils.boxes import corners
+
+HOSTILE = "<script>alert(1)</script><b>$^$"
+
+
+@pytest.fixture
+def scan(tmp_path, monkeypatch):
+    """With its labels beside it."""
+    monkeypatch.chdir(tmp_path)
+    write_rooms(tmp_path, rooms_with("chair", 1, least=4), splits=["scans"])
+    return next(tmp_path.glob("scans/*.npy"))
+
+
+def names_in(folder):
+    return sorted(file.name for file in folder.iterdir())
+
+
+def test_with_no_flags_a_simulated_room_gets_four_files(scan, tmp_path, capsys):
+    call("demo")
+    suffixes = [".boxes.ply", ".html", ".json", ".png"]
+    assert names_in(tmp_path / "demo_results") == [f"simulated_room{suffix}" for suffix in suffixes]
+    found = read_box_file(tmp_path / "demo_results/simulated_room.json")
+    assert len(found) > 3 and found.labels[0] in capsys.readouterr().out
+
+
+def test_results_never_replace_labels_or_another_scans_results(scan, tmp_path):
+    labels = scan.with_suffix(".json").read_bytes()
+    for _ in range(2):
+        call("demo", scan, "--dump_dir", "scans")
+    assert scan.with_suffix(".json").read_bytes() == labels
+    assert [name for name in names_in(scan.parent) if "html" in name] == [f"{scan.stem}-2.html"]
+
+    namesake = shutil.copy(scan, tmp_path)
+    call("demo", scan, namesake)
+    call("demo", namesake)
+    assert len(names_in(tmp_path / "demo_results")) == 8
+
+
+def test_one_bad_file_does_not_stop_the_rest(scan, tmp_path, capsys):
+    (scan.parent / "a broken.ply").write_text("ply\nnonsense")
+    with pytest.raises(SystemExit, match="1 of 2 scans"):
+        call("demo", "scans")
+    assert "a broken.ply" in capsys.readouterr().out
+    assert (tmp_path / f"demo_results/{scan.stem}.json").exists()
+
+
+def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_path):
+    to_file = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) * 1000.0
+    np.save("other.npy", np.load(scan) @ to_file)
+    call("demo", scan)
+    call("demo", "other.npy", "--up", "y", "--unit", "mm")
+    expected = (
+        corners(torch.tensor(read_box_file(f"demo_results/{scan.stem}.json").boxes)).numpy()
+        @ to_file
+    )
+    boxes = json.loads((tmp_path / "demo_results/other.json").read_text())["boxes"]
+    np.testing.assert_allclose([box["corners"] for box in boxes], expected, atol=1)
+    vertex = plyfile.PlyData.read("demo_results/other.boxes.ply")["vertex"]
+    bars = np.stack([vertex[axis] for axis in "xyz"], axis=1).reshape(len(boxes), -1, 3)
+    np.testing.assert_allclose(bars.max(axis=1), expected.max(axis=1), atol=12)
+
+
+@pytest.mark.slow
+def test_the_page_works_offline_and_names_stay_text(scan, tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    card, weights, _ = read_checkpoint(None)
+    model = replace(card.model, relation="arm3d", no_objectness_module=True)
+    card = replace(
+        card, model=model, classes=tuple(HOSTILE if c == "chair" else c for c in card.classes)
+    )
+    first = "head.mlp.0.linear.weight"
+    weights[first] = torch.nn.functional.pad(weights[first], (0, 128))
+    write_weights(tmp_path / "weights", card, card.build().state_dict() | weights)
+    call("demo", scan, "--checkpoint_path", "weights", "--labels", "scans", "--conf_thresh", 0.2)
+    file, problems = tmp_path / f"demo_results/{scan.stem}.html", []
+    found = read_box_file(file.with_suffix(".json"))
+
+    with sync_playwright() as playwright:
+        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(offline=True)
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        page.on(
+            "request", lambda request: request.url == file.as_uri() or problems.append(request.url)
+        )
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: problems.append(dialog.message))
+        page.goto(file.as_uri())
+        assert page.inner_text("#count") == f"{len(found)} of {len(found)} boxes"
+        assert HOSTILE in page.inner_text("#classes") and page.locator("#plot canvas").count()
+        page.fill("#score", "0.7")
+        confident = (found.scores.round(3) >= 0.7).sum()
+        assert page.inner_text("#count").startswith(f"{confident} of") and confident < len(found)
+        traces = page.evaluate("plot.data.length")
+        page.check("#votes")
+        page.select_option("#chosen", "0")
+        assert page.evaluate("plot.data.length") == traces + 3 + 1 + 8
+        browser.close()
+    assert problems == []
+
+
+@pytest.mark.slow
+def test_the_page_of_a_large_scan_stays_under_ten_megabytes(scan, tmp_path):
+    xyz = np.load(scan)
+    step = np.ptp(xyz, axis=0) + 0.3
+    np.save(
+        "floor.npy", np.concatenate([xyz + step * (x, y, 0) for x in range(6) for y in range(6)])
+    )
+    call("demo", "floor.npy", "--conf_thresh", 0)
+    assert (tmp_path / "demo_results/floor.html").stat().st_size < 10e6

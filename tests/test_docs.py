@@ -1,0 +1,54 @@
+"""The manual's Python runs, its links lead somewhere, and imports go the way that it says."""
+
+import ast
+import re
+
+import pytest
+from commands import ROOT
+
+MAY_IMPORT = {
+    "engine": {"models", "pointnet2", "scannet", "sunrgbd", "synthetic", "scenes"},
+    "models": {"pointnet2"},
+    **{source: {"scenes"} for source in ("scannet", "sunrgbd", "synthetic")},
+    "scenes": set(),
+    "pointnet2": set(),
+    "utils": set(),
+}
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_arm3d_trains_alone_in_another_detector():
+    names = {}
+    exec(python_blocks("extending.md")[2], names)
+    assert all(parameter.grad is not None for parameter in names["arm3d"].parameters())
+    assert names["features"].grad.abs().sum() > 0
+
+
+def test_the_library_example_runs():
+    names = {}
+    exec("\n".join(python_blocks("detecting.md")), names)
+    assert names["found"].boxes.shape == (len(names["found"].labels), 7)
+    assert names["out"].proposals.center.shape == (1, 128, 3)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_imports_run_one_way(folder):
+    reached = set()
+    for file in (ROOT / folder).rglob("*.py"):
+        depth = len(file.relative_to(ROOT).parts)
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == depth:
+                names = [node.module] if node.module else [alias.name for alias in node.names]
+                reached |= {name.split(".")[0] for name in names}
+    assert reached <= MAY_IMPORT[folder] | ({"utils"} if folder != "pointnet2" else set())
