@@ -1,0 +1,116 @@
+"""What the benchmarks share: a clock, a table, rooms to work on, and scripts run as users do."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from votelab import synthetic
+from votelab.scenes.scans import load_scan
+
+ROOT = Path(__file__).parents[1]
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_mb: float  # of resident memory
+    output: str
+
+
+def milliseconds(work: Callable[[], object], repeats: int = 15) -> float:
+    """The median, after one run to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times[1:])
+
+
+def header(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+
+
+def row(*cells: object) -> None:
+    texts = (
+        f"{cell:,.0f}" if isinstance(cell, float) and cell >= 100
+        else f"{cell:.3g}" if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    )  # fmt: skip
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def describe_machine() -> None:
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    print(f"{cpu}, {torch.get_num_threads()} threads{gpu}; torch {torch.__version__}")
+
+
+def samples() -> Path | None:
+    folder = os.environ.get("VOTELAB_SAMPLES")
+    return Path(folder).resolve() if folder else None
+
+
+def rooms() -> dict[str, np.ndarray]:
+    """A simulated room, and ScanNet's scene0609_02 where VOTELAB_SAMPLES has it."""
+    simulated = (synthetic.simulate_room(seed).xyz for seed in range(1, 999, 2))
+    found = {"simulated": next(xyz for xyz in simulated if len(xyz) >= 40_000)}
+    if folder := samples():
+        found["real"] = load_scan(folder / "labelled/val/scene0609_02.ply").xyz
+    return found
+
+
+def resampled(xyz: np.ndarray, count: int) -> np.ndarray:
+    """So many distinct points of the same room."""
+    rng = np.random.default_rng(0)
+    if count <= len(xyz):
+        return xyz[rng.choice(len(xyz), count, replace=False)]
+    return xyz[rng.integers(len(xyz), size=count)] + rng.normal(0, 0.005, (count, 3)).astype("f4")
+
+
+def python(*words: object) -> Finished:
+    """Run a script of the repository, or any other Python command line, in a new process."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, *map(str, words)], stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        log.seek(0)
+        output = log.read()
+    if status:
+        sys.exit(output)
+    return Finished(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+
+
+def train(folder: Path, *flags: object) -> tuple[list[dict[str, Any]], Finished]:
+    finished = python(ROOT / "train.py", "--log_dir", folder, "--overwrite", *flags)
+    lines = (folder / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines], finished
+
+
+def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
+    python(ROOT / "eval.py", "--dump_dir", folder, *flags)
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def run_sections(sections: Iterable[Callable[[Path], None]]) -> None:
+    """Those named on the command line, or all. Each is given a scratch folder."""
+    by_name = {section.__name__: section for section in sections}
+    if not set(sys.argv[1:]) <= set(by_name):
+        sys.exit(f"The sections are: {' '.join(by_name)}")
+    describe_machine()
+    for name in sys.argv[1:] or by_name:
+        with tempfile.TemporaryDirectory() as folder:
+            by_name[name](Path(folder))

@@ -1,0 +1,137 @@
+"""Single operations, each beside its best peer or its plain form."""
+
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import header, milliseconds, resampled, rooms, row, run_sections, samples
+from torch import Tensor, nn
+
+from votelab import pointnet2
+from votelab.engine import Detector
+from votelab.engine.devices import pick_device
+from votelab.engine.protocol import PUBLISHED, Protocol, select
+from votelab.models import ATTENTION
+from votelab.models.parts import build_part
+from votelab.scenes.inputs import sample_points, with_features
+from votelab.utils.metrics import Objects, class_curves, compare
+
+DEVICE = pick_device("auto")
+
+
+def searches(_: Path) -> None:
+    """2,048 farthest points, and their balls of 64 within 0.2 m."""
+    header("Room", "Points", "Sampling, ms", "Peer", "Ratio", "Ball query, ms", "Peer", "Ratio")
+    for name, room in rooms().items():
+        for count in (5_000, 40_000, 400_000):
+            xyz = torch.tensor(resampled(room, count), device=DEVICE)[None]
+            sample = partial(pointnet2.furthest_point_sample, xyz, 2048)
+            centres = pointnet2.gather_rows(xyz, sample())
+            query = partial(pointnet2.ball_query, 0.2, 64, xyz, centres)
+            ours = milliseconds(sample), milliseconds(query)
+            peers = (_cpu_peers if xyz.is_cpu else _gpu_peers)(xyz, centres)
+            cells = (
+                x for own, peer in zip(ours, peers, strict=True) for x in (own, peer, peer / own)
+            )
+            row(name, f"{count:,}", *cells)
+
+
+def _cpu_peers(xyz: Tensor, centres: Tensor) -> tuple[float, float]:
+    """fpsample at its best setting, and SciPy's tree with its build, likewise."""
+    import fpsample
+    from scipy.spatial import cKDTree
+
+    cloud, places = xyz[0].numpy(), centres[0].numpy()
+    settings = [partial(fpsample.bucket_fps_kdline_sampling, h=h) for h in range(3, 11)]
+    sampling = min(milliseconds(partial(f, cloud, 2048, start_idx=0), 3) for f in settings)
+
+    def query(leaf: int) -> None:
+        tree = cKDTree(cloud, leaf, compact_nodes=False, balanced_tree=False)
+        tree.query_ball_point(places, 0.2, workers=torch.get_num_threads(), return_sorted=True)
+
+    return sampling, min(milliseconds(partial(query, leaf), 3) for leaf in (16, 64))
+
+
+def _gpu_peers(xyz: Tensor, centres: Tensor) -> tuple[float, float]:
+    if not find_spec("pointnet2_ops"):
+        return np.nan, np.nan
+    peer = import_module("pointnet2_ops.pointnet2_utils")
+    sampling = milliseconds(lambda: peer.furthest_point_sample(xyz, 2048))
+    return sampling, milliseconds(lambda: peer.ball_query(0.2, 64, xyz, centres))
+
+
+@torch.no_grad()
+def decoding(_: Path) -> None:
+    """From the head's outputs to detections: boxes, empty boxes, NMS and scores."""
+    header("Room", "Proposals", "Published protocol, ms", "Rotated NMS, ms")
+    folder = samples()
+    detector = Detector.load(folder and folder / "trained/votenet_scannet.tar", DEVICE)
+    for name, room in rooms().items():
+        inputs = detector.card.inputs
+        xyz = sample_points(room, inputs, 1, np.random.default_rng(0)).xyz
+        points = torch.tensor(with_features(xyz, None, inputs), device=DEVICE)
+        proposals = detector.model(points[None]).proposals
+
+        def decode(protocol: Protocol, proposals=proposals, points=points) -> None:  # type: ignore[no-untyped-def]
+            detector.model.head.coding.decode(proposals.code)
+            select(proposals, 0, points[:, :3], protocol)
+
+        times = (
+            milliseconds(partial(decode, protocol), 50) for protocol in (PUBLISHED, Protocol())
+        )
+        row(name, proposals.boxes.shape[1], *times)
+
+
+def scoring(_: Path) -> None:
+    """ScanNet's validation set at its most: 256 boxes in each of 18 classes, around 15 objects."""
+    header("Scenes", "Detections in each", "Both thresholds, s")
+    rng, scenes = np.random.default_rng(0), []
+    for _scene in range(312):
+        boxes = rng.uniform([0, 0, 0, 0.3, 0.3, 0.3, -3], [6, 6, 1, 2, 1, 1.5, 3], (15, 7))
+        near = boxes[rng.integers(15, size=256)] + rng.normal(0, 0.1, (256, 7))
+        found = Objects(near.repeat(18, axis=0), np.arange(4608) % 18, rng.random(4608))
+        scenes.append((found, Objects(boxes, rng.integers(18, size=15))))
+
+    def score() -> None:
+        comparisons = [compare(*scene) for scene in scenes]
+        for threshold in (0.25, 0.5):
+            sum(curve.average_precision for curve in class_curves(comparisons, threshold).values())
+
+    row(312, "4,608", milliseconds(score, 3) / 1e3)
+
+
+def attention(_: Path) -> None:
+    """The first block of a backbone: forward and backward on 8 × 2,048 points of 128 channels."""
+    header("Block", "ms", "Plain", "Ratio", "MB kept for backward", "Plain", "Ratio")
+    xyz = torch.tensor(resampled(rooms()["simulated"], 8 * 2048), device=DEVICE).view(8, -1, 3)
+    features = torch.randn(8, 2048, 128, device=DEVICE).relu().requires_grad_()
+    for name, kind in ATTENTION.items():
+        block = build_part(kind, 128, points=2048).to(DEVICE)
+        (ours, own_mb), (plain, plain_mb) = (_cost(block, xyz, features, p) for p in (False, True))
+        row(name, ours, plain, plain / ours, own_mb, plain_mb, own_mb / plain_mb)
+
+
+def _cost(block: nn.Module, xyz: Tensor, features: Tensor, plain: bool) -> tuple[float, float]:
+    kept = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    gradient = torch.randn_like(features)
+    with pointnet2.plain_layers(plain):
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            block(xyz, features)
+        return milliseconds(lambda: block(xyz, features).backward(gradient), 3), sum(
+            kept.values()
+        ) / 2**20
+
+
+if __name__ == "__main__":
+    from votelab.engine.devices import reuse_memory
+
+    reuse_memory()  # as train.py does
+    run_sections([searches, decoding, scoring, attention])
