@@ -29,6 +29,7 @@ def reporting() -> Iterator[None]:
     log, handler = logging.getLogger("votelab"), logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    log.propagate = False  # PyTorch may give the root logger a handler, which would repeat us
     try:
         yield
     except (InputError, OSError) as error:
@@ -45,6 +46,7 @@ def reporting() -> Iterator[None]:
         sys.exit(130)
     finally:
         log.removeHandler(handler)
+        log.propagate = True
 
 
 def parse(

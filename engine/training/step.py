@@ -32,7 +32,7 @@ class Step:
         self.statistics = _in_one_tensor([b for b in network.buffers() if b.dtype == torch.float32])
         self.model: nn.Module = network
         if several:
-            self.model = DistributedDataParallel(network, broadcast_buffers=False)
+            self.model = DistributedDataParallel(network)
         if config.running.capture and (several or self.device.type != "cuda"):
             raise InputError("--capture needs one process on a CUDA device. Leave it out.")
         self.captured = Captured(self._backward, network) if config.running.capture else None
