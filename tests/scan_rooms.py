@@ -27,8 +27,7 @@ def make_room(density=120, seed=0):
     parts = [box_faces(np.array(at), np.array(size), rng, density) for at, size in furniture]
     xyz = rng.permutation(np.concatenate([shell, *parts]))
     xyz += rng.normal(0, 0.004, xyz.shape)
-    # Few colours, or PCD's writer would find nothing to compress and save plain binary.
-    return xyz.astype(np.float32), rng.choice(rng.integers(0, 256, (8, 3), np.uint8), len(xyz))
+    return xyz.astype(np.float32), rng.integers(0, 256, xyz.shape, np.uint8)
 
 
 def write_ply(path, xyz, rgb=None, *, faces=None, extra=(), **style):
@@ -50,8 +49,10 @@ def write_pcd(path, xyz, rgb, encoding="binary"):
     from pypcd4 import Encoding, PointCloud
 
     red, green, blue = rgb.T.astype(np.uint32)
-    columns = [*xyz.T, red << 16 | green << 8 | blue]
-    cloud = PointCloud.from_points(columns, ("x", "y", "z", "rgb"), (*[np.float32] * 3, np.uint32))
+    # Without the constant field, the writer finds nothing to compress and saves plain binary.
+    columns = [*xyz.T, red << 16 | green << 8 | blue, red * 0]
+    types = [np.float32] * 3 + [np.uint32] * 2
+    cloud = PointCloud.from_points(columns, ("x", "y", "z", "rgb", "label"), types)
     cloud.save(path, Encoding(encoding))
     with path.open("rb") as file:
         assert f"DATA {encoding}\n".encode() in file.read(500)

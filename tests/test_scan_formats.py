@@ -1,3 +1,4 @@
+import multiprocessing
 import random
 import sys
 
@@ -108,6 +109,20 @@ def test_a_sparse_mesh_is_sampled_evenly_where_its_scene_puts_it(tmp_path):
     assert np.array_equal(xyz, load_scan(tmp_path / "room.glb").xyz)
 
 
+@pytest.mark.parametrize("color", [None, (255, 0, 0, 255)])
+def test_a_material_needs_no_picture(tmp_path, color):
+    import trimesh
+
+    box = trimesh.creation.box()
+    material = trimesh.visual.material.PBRMaterial(baseColorFactor=color)
+    box.visual = trimesh.visual.TextureVisuals(material=material)
+    for name in ("box.obj", "box.glb"):
+        box.export(tmp_path / name)
+        cloud = read_points(tmp_path / name)
+        assert cloud.xyz.shape == (8, 3)
+    assert cloud.colors is None if color is None else (cloud.colors == (1, 0, 0)).all()
+
+
 def test_a_dense_mesh_keeps_its_vertices(tmp_path):
     import trimesh
 
@@ -125,6 +140,16 @@ def test_las_keeps_map_coordinates_and_states_its_unit(tmp_path):
     scan = load_scan(tmp_path / "feet.las")
     np.testing.assert_allclose(scan.xyz, moved, rtol=0, atol=1e-6)
     assert scan.colors is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_worker_reads_laz_after_its_parent_did(tmp_path):
+    pytest.importorskip("lazrs")
+    write_las(tmp_path / "a.laz", np.tile(XYZ, (40, 1)), np.tile(RGB, (40, 1)))
+    expected = read_points(tmp_path / "a.laz").xyz
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        cloud = pool.apply_async(read_points, [tmp_path / "a.laz"]).get(timeout=20)
+    assert np.array_equal(cloud.xyz, expected)
 
 
 def test_an_old_pcd_with_padding_is_read_without_a_random_draw(tmp_path):

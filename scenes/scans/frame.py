@@ -51,6 +51,7 @@ class Shape:
 
 
 def as_transform(rotation: np.ndarray, metres: float) -> np.ndarray | None:
+    """The (4, 4) matrix that turns and scales, or None if it would change nothing."""
     transform = np.eye(4)
     transform[:3, :3] = metres * rotation
     return None if np.array_equal(transform, np.eye(4)) else transform

@@ -1,6 +1,7 @@
 """LAS and LAZ."""
 
 import re
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ EPSG_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 def read_las(path: Path, options: ScanOptions) -> Cloud:
     import laspy
 
-    with laspy.open(path) as file:
+    # The decompressor's thread pool does not survive a fork: a loader worker would wait forever.
+    backend = laspy.LazBackend.Lazrs if parent_process() else laspy.LazBackend.LazrsParallel
+    with laspy.open(path, laz_backend=backend) as file:
         header = file.header
         if header.are_points_compressed:
             import lazrs  # noqa: F401  (laspy's own complaint does not say what to install)

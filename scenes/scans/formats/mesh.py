@@ -23,7 +23,7 @@ def read_mesh(path: Path, options: ScanOptions) -> Cloud:
         if isinstance(shape, trimesh.Trimesh | trimesh.PointCloud) and len(shape.vertices):
             xyz = np.asarray(shape.vertices)
             # trimesh leaves zeros in place of what it cannot decompress.
-            if not xyz.any():
+            if not (xyz[0].any() or xyz.any()):
                 raise InputError("its geometry is compressed or blank. Export it without Draco.")
             if not np.array_equal(placement, np.eye(4)):
                 xyz = xyz @ placement[:3, :3].T + placement[:3, 3]
@@ -35,10 +35,12 @@ def read_mesh(path: Path, options: ScanOptions) -> Cloud:
 
 def vertex_colors(shape: Any) -> np.ndarray | None:
     visual = shape.visual
-    if visual.kind is None:
-        return None
-    colors = np.asarray((visual.to_color() if visual.kind == "texture" else visual).vertex_colors)
-    if colors.size == 0:
+    if visual.kind == "texture":
+        colors = visual.vertex_attributes.get("color")
+        colors = visual.material.to_color(visual.uv) if colors is None else colors
+    else:
+        colors = visual.vertex_colors if visual.kind else None
+    if colors is None or len(colors) == 0:
         return None
     # A material without a picture gives one colour for the whole part.
-    return unit_colors(np.broadcast_to(colors[..., :3], shape.vertices.shape))
+    return unit_colors(np.broadcast_to(np.asarray(colors)[..., :3], shape.vertices.shape))
