@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ..models import LossConfig, ModelConfig
 from ..scenes.augmentation import Augmentation
 from ..scenes.inputs import InputConfig
-from ..utils.errors import InputError, require_at_least
+from ..utils.errors import InputError, require_at_least, require_fractions
 from .datasets import DatasetName
 from .devices import Precision
 
@@ -50,7 +50,10 @@ class Schedule:
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "max_epoch", "batch_size", "bn_decay_step", "accumulate")
-        require_at_least(0, self, "learning_rate", "weight_decay", "bn_momentum", "bn_decay_rate")
+        require_at_least(0, self, "learning_rate", "weight_decay")
+        require_fractions(self, "bn_momentum", "bn_decay_rate")
+        if self.lr_decay_steps and self.lr_schedule != "steps":
+            raise InputError("--lr_decay_steps goes with --lr_schedule steps.")
         if len(self.lr_decay_steps) != len(self.lr_decay_rates):
             raise InputError("Give --lr_decay_rates one factor for each of --lr_decay_steps.")
 
@@ -85,6 +88,7 @@ class Running:
     def __post_init__(self) -> None:
         require_at_least(1, self, "eval_every")
         require_at_least(0, self, "workers", "save_every")
+        require_fractions(self, "ap_iou_thresh")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def open_dataset(
         case "synthetic", _:
             scenes = open_prepared(find_prepared(name, data_dir), split)
         case "custom", Path() as folder:
-            scenes = custom.open_splits(folder)[split]
+            scenes = replace(custom.open_splits(folder)[split], any_size=True)
         case _:
             raise InputError(f"--dataset {name} needs --data_dir, the folder of labelled scans.")
     if len(scenes) == 0:

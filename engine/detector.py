@@ -1,7 +1,8 @@
 """Points in, boxes out."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self, overload
 
@@ -125,30 +126,47 @@ class Detector:
             raise InputError(
                 f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
             )
-        tiles = split_into_tiles(scan.xyz, self.card.scale)
-        shown = tqdm(tiles, unit=" tiles", leave=False, disable=None) if len(tiles) > 1 else tiles
-        faintest = threshold if passes == 1 else min(threshold, FAINTEST_IN_A_PASS)
+        protocol = Protocol(suppression=self.suppression, conf_thresh=threshold, per_class=False)
+        boxes, labels, scores = self.locate(scan, protocol, range(passes), evidence)
+        return BoxSet(boxes, [self.classes[label] for label in labels], scores, scan.transform)
+
+    def locate(
+        self,
+        scan: Scan,
+        protocol: Protocol,
+        passes: Sequence[int],
+        evidence: list[Evidence] | None = None,
+    ) -> Objects:
+        """Look at each tile once for each of the numbers in `passes`, and merge what is found."""
+        tiles, rule = split_into_tiles(scan.xyz, self.card.scale), protocol.suppression
+        faint = replace(protocol, conf_thresh=min(protocol.conf_thresh, FAINTEST_IN_A_PASS))
         parts = []
-        for tile in shown:
+        for tile in tqdm(tiles, unit=" tiles", leave=False, disable=None) if tiles[1:] else tiles:
             rows = tile.rows()
             xyz, colors = scan.xyz[rows], None if scan.colors is None else scan.colors[rows]
-            looks = [self._look(xyz, colors, faintest, n, evidence) for n in range(passes)]
-            found = looks[0] if passes == 1 else fuse(looks, self.suppression)
-            assert found.scores is not None
-            parts.append(found.take((found.scores > threshold) & tile.owns(found.boxes[:, :3])))
+            if len(passes) == 1:
+                found = self._look(xyz, colors, protocol, passes[0], evidence)
+            else:
+                found = fuse([self._look(xyz, colors, faint, n, evidence) for n in passes], rule)
+                assert found.scores is not None
+                found = found.take(found.scores > protocol.conf_thresh)
+            parts.append(found.take(tile.owns(found.boxes[:, :3])))
 
         found = joined(parts)
-        if len(tiles) * passes > 1:  # two tiles may both own an object on their seam
-            found = found.take(survivors(found, self.suppression))
-        boxes, labels, scores = found
-        return BoxSet(boxes, [self.classes[label] for label in labels], scores, scan.transform)
+        if len(tiles) * len(passes) == 1:
+            return found
+        # Two tiles may both own an object on their seam.
+        groups = [found]
+        if protocol.per_class:
+            groups = [found.take(found.labels == label) for label in range(len(self.classes))]
+        return joined([group.take(survivors(group, rule)) for group in groups])
 
     @torch.no_grad()
     def _look(
         self,
         xyz: np.ndarray,
         colors: np.ndarray | None,
-        threshold: float,
+        protocol: Protocol,
         number: int,
         evidence: list[Evidence] | None,
     ) -> Objects:
@@ -165,7 +183,6 @@ class Detector:
 
         with autocast(self.device, self.bfloat16):
             output = self.model(points[None], keys=keys)
-        protocol = Protocol(suppression=self.suppression, conf_thresh=threshold, per_class=False)
         boxes, labels, scores, proposals = select(output.proposals, 0, points[:, :3], protocol)
         if quarters:
             boxes = turn(boxes, -angle.cpu())

@@ -13,8 +13,8 @@ import tyro
 from ..models.config import ClusterSampling
 from ..scenes.box_file import read_box_file, write_box_file
 from ..scenes.scene import SceneSet, Split
-from ..utils.boxes import BoxSet
-from ..utils.errors import InputError, require_at_least
+from ..utils.boxes import BoxSet, reframed
+from ..utils.errors import InputError, require_at_least, require_fractions
 from ..utils.files import write_text
 from ..utils.metrics import Objects
 from ..utils.nms import Suppression
@@ -52,6 +52,9 @@ class ProtocolFlags:
     """The objectness above which a box is kept."""
     faster_eval: bool = False
     """Keep boxes that hold fewer than five points."""
+
+    def __post_init__(self) -> None:
+        require_fractions(self, "nms_iou", "conf_thresh")
 
     def protocol(self, dataset: str) -> Protocol:
         usual = default_protocol(dataset).suppression.shape
@@ -215,7 +218,8 @@ def _open(options: EvalOptions, dataset: DatasetName, v2: bool) -> SceneSet:
 
 def _with_overrides(checkpoint: Checkpoint, options: EvalOptions) -> Checkpoint:
     card = checkpoint.card
-    usual = "seed_fps" if card.recipe == "paper" else card.model.cluster_sampling
+    trained = card.model.cluster_sampling
+    usual = "seed_fps" if (card.recipe, trained) == ("paper", "vote_fps") else trained
     model = replace(
         card.model,
         cluster_sampling=options.cluster_sampling or usual,
@@ -248,7 +252,10 @@ def _score_files(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str
     for number in range(processes.rank(), len(scenes), processes.count()):
         given, scene = read_box_file(files[number]), scenes[number]
         scores = np.ones(len(given)) if given.scores is None else given.scores
-        found = Objects(given.boxes, class_numbers(given.labels, scenes.classes), scores)
+        boxes = given.boxes
+        if given.transform is not None:  # the demo levels a scan, and labels are not levelled
+            boxes = reframed(boxes, given.transform, scene.transform)
+        found = Objects(boxes, class_numbers(given.labels, scenes.classes), scores)
         unknown |= {
             name for name, label in zip(given.labels, found.labels, strict=True) if label < 0
         }

@@ -75,6 +75,8 @@ def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
             learning_rate=0.012,
             weight_decay=0.05,
             lr_schedule="cosine",
+            lr_decay_steps=(),
+            lr_decay_rates=(),
             bn_momentum=0.05,
             bn_decay_rate=1.0,
         ),

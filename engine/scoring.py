@@ -11,11 +11,13 @@ from tqdm import tqdm
 
 from ..models import Network
 from ..scenes.batches import Batches
+from ..scenes.scans import Scan
 from ..scenes.scene import SceneSet
 from ..utils.errors import InputError
 from ..utils.metrics import Comparison, Objects, class_curves, compare
 from . import processes
 from .card import Card
+from .detector import Detector
 from .devices import autocast
 from .protocol import Protocol, select
 
@@ -58,16 +60,23 @@ def detect_in_set(
     mine = range(processes.rank(), len(scenes), processes.count())
     groups = [mine[start : start + batch_size] for start in range(0, len(mine), batch_size)]
     batches = Batches(scenes=scenes, inputs=card.inputs, scale=card.scale, seed=seed)
-    network.eval()
+    detector = Detector(network.eval(), card, "bf16" if bfloat16 else "fp32")
     with progress_bar("scoring", len(mine)) as bar:
         for batch, origins in batches.load(groups, workers, device):
             with autocast(device, bfloat16):
                 proposals = network(batch.points, keys=batch.keys).proposals
             for row, origin in enumerate(origins):
-                chosen = select(proposals, row, batch.points[row, :, :3], protocol)
-                boxes, labels, scores, _ = (x.numpy() for x in chosen)
-                found = Objects(origin.frame.boxes_out(boxes), numbers[labels], scores)
-                truth = Objects(origin.boxes, origin.labels)
+                if origin.is_tile:
+                    scene = scenes[origin.scene]
+                    truth = Objects(scene.boxes, scene.labels)
+                    scan = Scan(xyz=scene.xyz, colors=scene.colors)
+                    boxes, labels, scores = detector.locate(scan, protocol, [seed])
+                else:
+                    truth = Objects(origin.boxes, origin.labels)
+                    chosen = select(proposals, row, batch.points[row, :, :3], protocol)
+                    boxes, labels, scores, _ = (x.numpy() for x in chosen)
+                    boxes = origin.frame.boxes_out(boxes)
+                found = Objects(boxes, numbers[labels], scores)
                 yield Detected(origin.scene, found.take(found.labels >= 0), truth)
             bar.update(len(origins))
 

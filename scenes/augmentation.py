@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..utils.boxes import hulls, wrap_angle
+from ..utils.errors import require_at_least, require_fractions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,10 @@ class Augmentation:
     """The largest change of size, as a fraction."""
     recolor: float = 0.0
     """The chance of changing the colours' brightness, tint and noise, and blacking some out."""
+
+    def __post_init__(self) -> None:
+        require_fractions(self, "flip_x", "flip_y", "quarter_turns", "resize", "recolor")
+        require_at_least(0, self, "turn")
 
     def move(
         self, xyz: np.ndarray, boxes: np.ndarray, oriented: bool, rng: np.random.Generator

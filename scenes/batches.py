@@ -1,6 +1,8 @@
 """Scenes as batches. Every random draw comes from (seed, epoch, scene), whoever makes it."""
 
+import os
 import signal
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from ..utils.targets import Targets
 from .augmentation import Augmentation
 from .inputs import Frame, InputConfig, sample_points, with_features
 from .scene import Scene, SceneSet
+from .tiles import split_into_tiles
 from .votes import votes_by_box, votes_by_instance
 
 PADDING_STEP = 64  # boxes are padded to a multiple, so that shapes rarely change
@@ -40,6 +43,7 @@ class Origin(NamedTuple):
     frame: Frame
     boxes: np.ndarray  # (M, 7)
     labels: np.ndarray  # (M,)
+    is_tile: bool  # whether this is only a part of the scene
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +96,13 @@ class Batches(Dataset):
         scene = self.scenes[index]
         training = self.augmentation is not None
         rng = np.random.default_rng([self.seed, self.epoch, index] if training else self.seed)
+        tiles = split_into_tiles(scene.xyz, self.scale) if self.scenes.any_size else []
+        if len(tiles) > 1:  # a network takes a room at a time, so each epoch draws one tile
+            scene = _cropped(scene, tiles[rng.integers(len(tiles))].rows())
         if self.inputs.num_point < self.inputs.point_pool < len(scene.xyz):
-            scene = _pool_of(scene, self.inputs.point_pool)
+            same_each_time = np.random.default_rng(0)
+            pool = same_each_time.choice(len(scene.xyz), self.inputs.point_pool, replace=False)
+            scene = _with_points(scene, pool)
         xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng)
         key = rng.integers(2**32, size=())
         colors = scene.colors[rows] if self.inputs.use_color and scene.colors is not None else None
@@ -105,7 +114,7 @@ class Batches(Dataset):
             colors = None if colors is None else self.augmentation.tint(colors, rng)
             centres, votes = self._votes(scene, xyz, rows, boxes)
         arrays = with_features(xyz, colors, self.inputs), key, boxes, scene.labels, centres, votes
-        return arrays, Origin(index, frame, scene.boxes, scene.labels)
+        return arrays, Origin(index, frame, scene.boxes, scene.labels, len(tiles) > 1)
 
     def _votes(
         self, scene: Scene, xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray
@@ -117,8 +126,15 @@ class Batches(Dataset):
         return votes_by_instance(xyz, scene.instances[rows].astype(np.int64))
 
 
-def _pool_of(scene: Scene, count: int) -> Scene:
-    rows = np.random.default_rng(0).choice(len(scene.xyz), count, replace=False)
+def _cropped(scene: Scene, rows: np.ndarray | slice) -> Scene:
+    """Some of the points, and the objects that are among them."""
+    xyz, centres = scene.xyz[rows], scene.boxes[:, :3]
+    kept = ((centres >= xyz.min(axis=0)) & (centres <= xyz.max(axis=0))).all(axis=1)
+    scene = replace(scene, boxes=scene.boxes[kept], labels=scene.labels[kept], instances=None)
+    return _with_points(scene, rows)
+
+
+def _with_points(scene: Scene, rows: np.ndarray | slice) -> Scene:
     colors, instances = (None if x is None else x[rows] for x in (scene.colors, scene.instances))
     return replace(scene, xyz=scene.xyz[rows], colors=colors, instances=instances)
 
@@ -142,4 +158,13 @@ def _unchanged(loaded: object) -> object:
 def _leave_signals_to_the_parent(worker: int) -> None:
     """Ctrl-C reaches the whole process group, and the parent needs time to save."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if not hasattr(signal, "sigwaitinfo"):  # as on macOS and Windows
+        return
+
+    def end_when_the_parent_says() -> None:
+        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    threading.Thread(target=end_when_the_parent_says, daemon=True).start()

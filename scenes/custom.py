@@ -157,7 +157,14 @@ class _ScanReader:
             scan = load_scan(path, as_stored, labelled=True)
             xyz = transformed(scan.xyz, truth.transform)
         labels = np.array([self.class_indices[label] for label in truth.labels], dtype=np.int64)
-        return Scene(name=name, xyz=xyz, colors=scan.colors, boxes=truth.boxes, labels=labels)
+        return Scene(
+            name=name,
+            xyz=xyz,
+            colors=scan.colors,
+            boxes=truth.boxes,
+            labels=labels,
+            transform=scan.transform if truth.transform is None else truth.transform,
+        )
 
     def stamp(self, name: str) -> str:
         """Text that changes with anything that the scene is made from."""

@@ -77,6 +77,8 @@ def write_scene(path: Path, versions: Versions, stamp: str = "") -> None:
         arrays["colors"] = (room.colors * 255).round().astype(np.uint8)
     if room.instances is not None:
         arrays["instances"] = room.instances.astype(np.int32)
+    if room.transform is not None:
+        arrays["transform"] = room.transform
     for version, scene in versions.items():
         arrays |= {_key("boxes", version): scene.boxes, _key("labels", version): scene.labels}
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
@@ -108,6 +110,7 @@ def read_scene(folder: Path, split: Split, version: str | None, name: str) -> Sc
         boxes=boxes,
         labels=labels,
         instances=arrays.get("instances"),
+        transform=arrays.get("transform"),
     )
 
 

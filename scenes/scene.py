@@ -21,6 +21,7 @@ class Scene:
     # (N,) a number for each object of a detected class, -1 elsewhere; in an oriented set, its box's
     # row. Where it is known, points vote for their own object; otherwise for the boxes around them.
     instances: np.ndarray | None = None
+    transform: np.ndarray | None = None  # (4, 4), from its scan file's frame, if that differs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,8 @@ class SceneSet:
     label_version: str | None = None  # where a data set has several, such as "v1"
     # How many times larger than furniture the objects are. Every radius is multiplied by it.
     scale: float = 1.0
+    # Whether a scene may be a whole building. The public sets are never cut, as published.
+    any_size: bool = False
 
     def __len__(self) -> int:
         return len(self.names)

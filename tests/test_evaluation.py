@@ -1,13 +1,16 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from commands import call, metrics, rooms_with, write_rooms
+from commands import call, history, metrics, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import BUNDLED, read_checkpoint, write_weights
 from votelab.engine.evaluation import ProtocolFlags
 from votelab.engine.protocol import PUBLISHED
+from votelab.scenes.box_file import read_box_file, write_box_file
+from votelab.utils.boxes import BoxSet
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +71,33 @@ def test_labels_given_as_predictions_score_one_and_names_stay_text(tmp_path):
     )
 
 
+def test_a_floor_of_nine_rooms_scores_like_one_and_trains_by_tiles(tmp_path):
+    data = write_rooms(
+        tmp_path / "data", rooms_with("chair", 1, least=6), rename={"chair": "chair"}
+    )
+    assert scores(tmp_path, *data)["0.25"]["mAP"] > 0.7
+    for scan in (tmp_path / "data").glob("*/*.npy"):
+        xyz, truth = np.load(scan), read_box_file(scan.with_suffix(".json"))
+        steps = [(np.ptp(xyz, axis=0) + 0.3) * (x, y, 0) for x in range(3) for y in range(3)]
+        boxes = np.concatenate([truth.boxes + np.pad(step, (0, 4)) for step in steps])
+        np.save(scan, np.concatenate([xyz + step for step in steps]))
+        write_box_file(scan.with_suffix(".json"), BoxSet(boxes, truth.labels * 9))
+    assert scores(tmp_path, *data)["0.25"]["mAP"] > 0.7
+    call("train", *data, "--init_from", "bundled", "--max_epoch", 1)
+    assert history(tmp_path / "log")[0]["positive_share"] > 0.05
+
+
+def test_predictions_in_a_frame_of_their_own_are_moved_to_the_labels(tmp_path):
+    data = write_rooms(tmp_path / "data", rooms_with("chair", 1))
+    (labels,) = (tmp_path / "data/val").glob("*.json")
+    truth = read_box_file(labels)
+    x, y, *rest, yaw = truth.boxes.T
+    quarter_turn = np.array([[0, -1, 0, 30], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
+    turned = np.column_stack([30 - y, x, *rest, yaw + np.pi / 2])
+    write_box_file(tmp_path / labels.name, BoxSet(turned, truth.labels, transform=quarter_turn))
+    assert scores(tmp_path, *data, "--predictions", ".")["0.5"]["mAP"] == 1
+
+
 def test_repeats_give_the_mean_and_spread_of_single_samplings(tmp_path):
     singles = [scores(tmp_path, "--val_scenes", 2, "--seed", seed)["0.5"]["mAP"] for seed in (0, 1)]
     both = scores(tmp_path, "--val_scenes", 2, "--repeats", 2)["0.5"]
@@ -94,6 +124,8 @@ def test_the_authors_flags_mean_what_they_did():
         ("eval", "--dataset synthetic --predictions .", "lacks 100 of 100"),
         ("eval", "--dataset scannet", "scannet"),
         ("eval", "--device tpu", "no device tpu"),
+        ("eval", "--conf_thresh 50", "from 0 to 1"),
+        ("train", "--lr_decay_steps 2 --lr_decay_rates 0.1", "goes with --lr_schedule steps"),
         ("train", "--relation arm4d", "arm4d is unknown"),
         ("train", "--batch_size 0", "--batch_size 0 is too small"),
         ("train", "--batch 8", "--batch"),

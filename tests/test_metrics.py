@@ -13,7 +13,7 @@ from recorded import FOLDER, TOLERANCE, arrays, assert_near
 from votelab.engine.protocol import PUBLISHED, Protocol, select
 from votelab.models import Proposals
 from votelab.utils.boxes import contains, turn
-from votelab.utils.iou import box_iou, footprint_iou, volume
+from votelab.utils.iou import box_iou, volume
 from votelab.utils.metrics import Objects, class_curves, compare
 from votelab.utils.nms import Suppression, suppress
 from votelab.utils.occupancy import occupied
@@ -52,11 +52,12 @@ def test_iou_of_the_hard_cases(precision):
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 def test_iou_matches_the_authors(recorded, precision):
-    a, b = (recorded[key].to(getattr(torch, precision)) for key in ("boxes", "gt_boxes"))
+    boxes = [recorded[key].to(getattr(torch, precision)) for key in ("boxes", "gt_boxes")]
     real, tolerance = recorded["gt_classes"][:, None] >= 0, TOLERANCE["metrics"][f"iou_{precision}"]
-    for key, measure in ("iou", box_iou), ("iou_bev", footprint_iou):
+    flat = torch.tensor([2, 5])  # with one height and level, IoU is that of the footprints
+    for key, (a, b) in ("iou", boxes), ("iou_bev", [x.index_fill(-1, flat, 1) for x in boxes]):
         assert_near(
-            measure(a[:, :, None], b[:, None]) * real, (recorded[key] * real).numpy(), tolerance
+            box_iou(a[:, :, None], b[:, None]) * real, (recorded[key] * real).numpy(), tolerance
         )
 
 

@@ -166,6 +166,8 @@ def test_overwrite_removes_only_the_runs_own_files(run):
         call("train", "--log_dir", run, "--overwrite", "--init_from", run / "model.safetensors")
     with pytest.raises(SystemExit, match="is unknown"):
         call("train", "--log_dir", run, "--overwrite", "--attention", "mistyped")
+    with pytest.raises(SystemExit, match="needs one process on a CUDA device"):
+        call("train", *TINY, "--log_dir", run, "--overwrite", "--capture")
     assert len(history(run)) == 2
     call("train", *TINY, "--log_dir", run, "--overwrite", "--max_epoch", 1, "--seed", 1)
     assert len(history(run)) == 1 and all(file.read_text() == "keep" for file in bystanders)
@@ -258,3 +260,37 @@ def test_the_published_schedules():
 def test_an_epoch_has_every_scene_once_and_one_for_each_process_in_every_step(scenes, sizes):
     plan = plan_epoch(scenes, batch_size=4, least=2, seed=0, epoch=0)
     assert list(map(len, plan)) == sizes and sorted(np.concatenate(plan)) == list(range(scenes))
+
+
+@pytest.mark.slow
+def test_a_crash_with_loader_workers_ends_the_process(tmp_path):
+    (tmp_path / "faulty.py").write_text(
+        "import torch\nclass Block(torch.nn.Identity):\n    def forward(self, *_): 1 / 0"
+    )
+    process = spawn(
+        ROOT / "train.py", *TINY, "--workers", 1, "--attention", "faulty:Block", cwd=tmp_path
+    )
+    assert "ZeroDivisionError" in finish(process, 1)
+
+
+def test_fine_tuning_resumes_without_its_source_and_with_corrected_labels(run, tmp_path):
+    data = write_rooms(tmp_path / "data", rooms_with("chair", 1), rename={"chair": "seat"})
+    flags = [*data, "--init_from", run / "model.safetensors", "--log_dir", tmp_path]
+    call("train", *flags, "--max_epoch", 1)
+    card = checkpoint(tmp_path)["card"]
+    shutil.rmtree(run)
+    write_rooms(tmp_path / "data", rooms_with("chair", 1), rename={"chair": "seat"}, factor=1.1)
+    call("train", *flags, "--max_epoch", 2)
+    assert len(history(tmp_path)) == 2 and checkpoint(tmp_path)["card"] == card
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_objects_far_from_furnitures_size_are_learnt(tmp_path, factor):
+    seeds = rooms_with("chair", 1, least=6)
+    data = write_rooms(tmp_path / "data", seeds, rename={"chair": "seat"}, factor=factor)
+    call("train", *data, "--max_epoch", 100, "--eval_every", 100, "--log_dir", tmp_path)
+    first, *_, last = history(tmp_path)
+    assert first["mAP@0.25"] < 0.3 and last["mAP@0.25"] > 0.8
+    found = Detector.load(tmp_path / "model.safetensors")(tmp_path / f"data/val/room{seeds[0]}.npy")
+    assert 0.4 * factor < np.median(found.boxes[:, 5]) < 1.3 * factor

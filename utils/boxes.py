@@ -37,6 +37,16 @@ class BoxSet:
         return len(self.labels)
 
 
+def reframed(boxes: np.ndarray, source: np.ndarray | None, target: np.ndarray | None) -> np.ndarray:
+    """Move (M, 7) boxes between two upright frames, each given by its transform from one scan."""
+    source, target = (np.eye(4) if matrix is None else matrix for matrix in (source, target))
+    move = target @ np.linalg.inv(source)
+    heading = np.stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])], axis=1) @ move[:2, :2].T
+    centres = boxes[:, :3] @ move[:3, :3].T + move[:3, 3]
+    sizes = boxes[:, 3:6] * np.linalg.norm(move[:3, 0])
+    return np.column_stack([centres, sizes, np.arctan2(heading[:, 1], heading[:, 0])])
+
+
 def wrap_angle(angle: Angle) -> Angle:
     """The same direction, in [-π, π)."""
     return (angle + math.pi) % math.tau - math.pi

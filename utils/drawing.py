@@ -1,6 +1,5 @@
 """Pictures of a scan and its boxes. They are files, so no display is needed."""
 
-import colorsys
 import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -16,14 +15,22 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 150_000
 MOST_CAPTIONS = 80
+PALETTE = (
+    *("d62839", "1d6fd8", "1a9c48", "f07c00", "8a3ffc", "009fb0", "e0309a"),
+    *("8c5a2b", "7d9100", "1b2f8f", "c49a00", "0b5d4b", "7a1745", "ef6f6c"),
+)
 HEADROOM = 2.1  # metres above the floor; a ceiling would hide the room
 PIXELS = 600  # along a view's longer side
 
 
-def class_color(name: str) -> tuple[float, float, float]:
-    """The same for a name in every picture."""
-    hue, shade = divmod(zlib.crc32(name.encode(errors="replace")) % 3000, 3)
-    return colorsys.hsv_to_rgb(hue / 1000, (0.95, 0.7, 1.0)[shade], (0.9, 0.8, 0.6)[shade])
+def class_colors(*shown: BoxSet | None) -> dict[str, tuple[float, ...]]:
+    """RGB from 0 to 1. A name prefers one colour, and takes the next if another has it."""
+    places: dict[str, int] = {}
+    for name in (name for boxes in shown if boxes for name in sorted(set(boxes.labels))):
+        wish = zlib.crc32(name.encode(errors="replace"))
+        choices = [(wish + step) % len(PALETTE) for step in range(len(PALETTE))]
+        places.setdefault(name, min(choices, key=list(places.values()).count))
+    return {name: tuple(x / 255 for x in bytes.fromhex(PALETTE[p])) for name, p in places.items()}
 
 
 def thinned(xyz: np.ndarray, colors: np.ndarray | None, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +66,7 @@ def draw_scene(
     below = xyz[:, 2] <= ceiling_cut(xyz, shown)
     points, colors = xyz[below] - origin, colors[below]
 
+    palette = class_colors(*shown)
     figure = Figure(figsize=(14, 7), dpi=100)
     figure.suptitle(title, parse_math=False)
     for left, view in ((0.01, _view(0, 90)), (0.51, _view(25, 50))):
@@ -67,7 +75,8 @@ def draw_scene(
         for boxes in shown:
             outlines = (corners(torch.tensor(boxes.boxes)).numpy() - origin) @ view.T
             captions = left < 0.5 and (boxes is found or not found)
-            _draw_boxes(axes, outlines[..., :2], boxes, dashed=boxes is truth, captions=captions)
+            tints = [palette[label] for label in boxes.labels]
+            _draw_boxes(axes, outlines[..., :2], boxes, tints, boxes is truth, captions)
         axes.autoscale()
         axes.set_axis_off()
     return figure
@@ -99,11 +108,15 @@ def _draw_points(axes: "Axes", points: np.ndarray, colors: np.ndarray) -> None:
 
 
 def _draw_boxes(
-    axes: "Axes", outlines: np.ndarray, boxes: BoxSet, dashed: bool, captions: bool
+    axes: "Axes",
+    outlines: np.ndarray,
+    boxes: BoxSet,
+    tints: list[tuple[float, ...]],
+    dashed: bool,
+    captions: bool,
 ) -> None:
     from matplotlib.collections import LineCollection
 
-    tints = [class_color(label) for label in boxes.labels]
     segments = outlines[:, np.array(EDGES)].reshape(-1, 2, 2)
     lines = LineCollection(list(segments), colors=np.repeat(tints, len(EDGES), axis=0))
     lines.set(linestyle="--" if dashed else "-", linewidth=0.9 if dashed else 1.5)

@@ -11,11 +11,6 @@ def box_iou(a: Tensor, b: Tensor) -> Tensor:
     return _over_union(shared_volume(a, b), volume(a), volume(b))
 
 
-def footprint_iou(a: Tensor, b: Tensor) -> Tensor:
-    """Intersection over union, seen from above."""
-    return _over_union(shared_area(a, b), a[..., 3:5].prod(-1).abs(), b[..., 3:5].prod(-1).abs())
-
-
 def volume(boxes: Tensor) -> Tensor:
     return (boxes[..., 3] * boxes[..., 4] * boxes[..., 5]).abs()
 

@@ -38,11 +38,17 @@ def _conflicts(boxes: Tensor, labels: Tensor, rule: Suppression) -> tuple[Tensor
     """Pairs of ranks that overlap too much, the better first."""
     axes = 2 if rule.shape == "hull_from_above" else 3
     low, high = (corner[:, :axes] for corner in hulls(boxes))
-    near = (labels[:, None] == labels) | (rule.across_classes is not None)
-    for axis in range(2):
-        reaches = low[:, axis, None] < high[:, axis]
-        near &= reaches & reaches.T
-    better, worse = near.triu(1).nonzero().T
+    # Sorted along x, the boxes that start before one ends come right after it.
+    starts, by_start = low[:, 0].sort()
+    places = torch.arange(len(boxes), device=boxes.device)
+    counts = (torch.searchsorted(starts, high[by_start, 0]) - places - 1).clamp(min=0)
+    first = places.repeat_interleave(counts)
+    after = torch.arange(len(first), device=boxes.device) - (counts.cumsum(0) - counts)[first]
+    one, other = by_start[first], by_start[first + 1 + after]
+    near = (low[:, 1][one] < high[:, 1][other]) & (low[:, 1][other] < high[:, 1][one])
+    if rule.across_classes is None:
+        near &= labels[one] == labels[other]
+    better, worse = one.minimum(other)[near], one.maximum(other)[near]
 
     if rule.shape == "rotated":
         sizes, shared = volume(boxes), shared_volume(boxes[better], boxes[worse])

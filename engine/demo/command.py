@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import tyro
 
 from ... import synthetic
 from ...scenes.box_file import read_box_file, write_box_file
 from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
-from ...utils.boxes import BoxSet
+from ...utils.boxes import BoxSet, reframed
 from ...utils.drawing import draw_scene
 from ...utils.errors import InputError
 from ...utils.files import atomic_write
@@ -126,9 +125,4 @@ def _truth(path: Path, scan: Scan, options: DemoOptions) -> BoxSet | None:
     theirs = truth.transform
     if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
         theirs = load_scan(path, options.reading, labelled=True).transform
-    ours, theirs = (np.eye(4) if matrix is None else matrix for matrix in (scan.transform, theirs))
-    move, boxes = ours @ np.linalg.inv(theirs), truth.boxes.copy()
-    heading = np.stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])], axis=1) @ move[:2, :2].T
-    boxes[:, :3] = boxes[:, :3] @ move[:3, :3].T + move[:3, 3]
-    boxes[:, 6] = np.arctan2(heading[:, 1], heading[:, 0])
-    return BoxSet(boxes, truth.labels)
+    return BoxSet(reframed(truth.boxes, theirs, scan.transform), truth.labels)

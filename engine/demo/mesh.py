@@ -8,7 +8,7 @@ import torch
 from numpy.lib.recfunctions import unstructured_to_structured
 
 from ...utils.boxes import EDGES, BoxSet, corners
-from ...utils.drawing import class_color
+from ...utils.drawing import class_colors
 from ...utils.files import atomic_write
 
 THICKNESS = 0.015
@@ -28,7 +28,8 @@ def write_wireframes(path: Path, found: BoxSet, scale: float) -> None:
         back = np.linalg.inv(found.transform)
         xyz = xyz @ back[:3, :3].T + back[:3, 3]
 
-    colors = np.reshape([class_color(label) for label in found.labels], (-1, 3)) * 255
+    palette = class_colors(found)
+    colors = np.reshape([palette[label] for label in found.labels], (-1, 3)) * 255
     layout = np.dtype(
         [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
     )

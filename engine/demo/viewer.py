@@ -11,7 +11,7 @@ import torch
 
 from ...scenes.scans import Scan
 from ...utils.boxes import EDGES, BoxSet, corners
-from ...utils.drawing import ceiling_cut, class_color, thinned
+from ...utils.drawing import ceiling_cut, class_colors, thinned
 from ...utils.files import write_text
 from ..detector import Evidence
 
@@ -38,7 +38,8 @@ def write_page(
     few = np.random.default_rng(0).permutation(len(votes))[:MOST_VOTES]
     # WebGL has only float32, so map coordinates are shown from a nearby origin.
     origin = np.median(xyz, axis=0).astype(np.float64).round(-2)
-    boxes = _boxes(found, origin)
+    palette = class_colors(found, truth)
+    boxes = _boxes(found, origin, palette)
     for box, partners in zip(boxes, _partners(found, evidence, origin), strict=False):
         box["partners"] = partners
     data = {
@@ -51,7 +52,7 @@ def write_page(
         "edges": EDGES,
         "found": boxes,
         "hidden": len(found) - len(boxes),
-        "truth": _boxes(truth, origin) if truth else [],
+        "truth": _boxes(truth, origin, palette) if truth else [],
     }
     # Only `<` could end the script element that holds the data.
     payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
@@ -61,13 +62,15 @@ def write_page(
     write_text(path, head + payload + middle + get_plotlyjs() + tail)
 
 
-def _boxes(boxes: BoxSet, origin: np.ndarray) -> list[dict[str, Any]]:
+def _boxes(
+    boxes: BoxSet, origin: np.ndarray, palette: dict[str, tuple[float, ...]]
+) -> list[dict[str, Any]]:
     outlines = corners(torch.tensor(boxes.boxes[:MOST_BOXES])).numpy() - origin
     return [
         {
             "label": label[:80],
             "score": 1 if boxes.scores is None else round(float(boxes.scores[row]), 3),
-            "color": "#" + bytes(int(255 * part) for part in class_color(label)).hex(),
+            "color": "#" + bytes(int(255 * part) for part in palette[label]).hex(),
             "corners": outline.round(3).tolist(),
         }
         for row, (label, outline) in enumerate(zip(boxes.labels, outlines, strict=False))

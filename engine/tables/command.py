@@ -21,6 +21,7 @@ from ..evaluation import EvalOptions, default_protocol, evaluate
 from ..scoring import detect_in_set
 from ..training import parse_flags, train
 from ..training.folder import CHECKPOINT, METRICS, WEIGHTS
+from ..training.progress import OtherRun
 from ..training.start import open_split
 from .catalogue import TABLES, Result, published
 from .formats import Cell, write_table
@@ -88,7 +89,10 @@ def _result(config: TrainConfig) -> Result:
     if stored.exists() and (result := json.loads(stored.read_bytes()))["flags"] == flags:
         log.info("  finished earlier")
         return result
-    train(config)
+    try:
+        train(config)
+    except OtherRun as error:
+        raise InputError(f"{error.cause}. Give this table another --dump_dir.") from None
     processes.gather(None)  # the first process has now written the weights
     options = EvalOptions(
         checkpoint_path=folder / WEIGHTS,

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
 from ..checkpoints import refuse_unnamed_parts
@@ -12,6 +13,7 @@ from ..cli import parse
 from ..config import Recipe, TrainConfig
 from ..datasets import DatasetName
 from ..recipes import Model, default_config
+from .folder import CHECKPOINT
 from .start import read_initial_weights
 
 CHOICES = {"dataset": DatasetName, "recipe": Recipe, "model": Model}
@@ -26,6 +28,9 @@ def parse_flags(flags: Sequence[str] | None = None) -> TrainConfig:
     if "batch_size" in given:
         config = replace(config, schedule=replace(config.schedule, half_batch_epochs=0))
     if source := given.get("init_from"):
+        resumed = Path(given.get("log_dir", config.running.log_dir), CHECKPOINT)
+        if source != "bundled" and not Path(source).exists() and resumed.exists():
+            source = str(resumed)  # a run that has begun no longer needs what it began from
         card = read_initial_weights(source).card
         named = [given.get(flag, "").partition(":")[0] for flag in ("relation", "attention")]
         refuse_unnamed_parts(card, named, "name it with --relation or --attention")
@@ -35,7 +40,7 @@ def parse_flags(flags: Sequence[str] | None = None) -> TrainConfig:
 
 def _peek(flags: Sequence[str]) -> dict[str, str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flag in (*CHOICES, "relation", "attention", "init_from", "batch_size"):
+    for flag in (*CHOICES, "relation", "attention", "init_from", "log_dir", "batch_size"):
         parser.add_argument(*{f"--{flag}", f"--{flag.replace('_', '-')}"}, dest=flag)
     with suppress(argparse.ArgumentError):
         return {k: v for k, v in vars(parser.parse_known_args(flags)[0]).items() if v is not None}

@@ -26,7 +26,7 @@ from ..scoring import Scores, detect_in_set, judge, progress_bar
 from .board import Board
 from .folder import WEIGHTS, RunFolder
 from .optimizers import batch_size, learning_rate, norm_momentum
-from .progress import Progress, plan_epoch, refuse_changes, settings_of
+from .progress import OtherRun, Progress, plan_epoch, refuse_changes, settings_of
 from .start import make_card, open_split, read_initial_weights, transfer
 from .step import Step
 
@@ -56,13 +56,15 @@ class Run:
         torch.manual_seed(config.seed)
         self.network = self.card.build().to(device)
         log.info("Training %s, %s recipe, on %s", self.card.name, config.recipe, config.dataset)
-        self._check_data()
+        self._check()
         self.folder, self.board, resumed = None, None, None
         if processes.is_first():
             self.folder = cleanup.enter_context(closing(RunFolder(running.log_dir)))
             resumed = self._find_checkpoint(self.folder)
         resumed = processes.gather(resumed)[0]
-        if resumed is None and config.init_from is not None:
+        if resumed is not None:  # size priors stay, even if a label has been corrected since
+            self.card, self.network = resumed.card, resumed.card.build().to(device)
+        elif config.init_from is not None:
             transfer(read_initial_weights(config.init_from), self.network, self.card)
         self.step = Step(self.network, config)
         if resumed is not None:
@@ -138,7 +140,8 @@ class Run:
                 if saving:
                     self._save()
                 if stopping:
-                    log.info("Stopped and saved. The same command carries on.")
+                    but = ", without --overwrite," if config.running.overwrite else ""
+                    log.info("Stopped and saved. The same command%s carries on.", but)
                     raise KeyboardInterrupt
 
     def _end_epoch(self) -> None:
@@ -183,7 +186,9 @@ class Run:
             f"{key}@{t}": scores.summary(t)[key] for t in (threshold, 0.5) for key in ("mAP", "AR")
         }
 
-    def _check_data(self) -> None:
+    def _check(self) -> None:
+        if self.config.running.capture and (processes.count() > 1 or self.device.type != "cuda"):
+            raise InputError("--capture needs one process on a CUDA device. Leave it out.")
         least = min(batch_size(self.schedule, 0), len(self.train_set))
         if least < processes.count():
             raise InputError(
@@ -197,6 +202,8 @@ class Run:
         running = self.config.running
         if running.overwrite:
             for source in filter(None, (self.config.init_from, running.checkpoint_path)):
+                if str(source) != "bundled" and not source.exists():
+                    raise InputError(f"There is no checkpoint file {source} to start from.")
                 if folder.holds(source):
                     raise InputError(f"--overwrite would delete {source}. Give another --log_dir.")
             folder.clear()
@@ -214,12 +221,11 @@ class Run:
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         assert checkpoint.training is not None
-        # Size priors and scale stay as they were, even if a label has been corrected since.
-        self.card, self.progress = checkpoint.card, Progress(**checkpoint.training["progress"])
+        self.progress = Progress(**checkpoint.training["progress"])
         if self.progress.epoch + bool(self.progress.step) > self.epochs:
-            raise InputError(
-                f"The run in {self.config.running.log_dir} is past --max_epoch {self.epochs} "
-                "already. Raise it, or give another --log_dir."
+            raise OtherRun(
+                f"The run in {self.config.running.log_dir} is past --max_epoch {self.epochs}",
+                "Raise it, or give another --log_dir.",
             )
         self.network.load_state_dict(checkpoint.weights)
         for optimizer, state in zip(

@@ -17,6 +17,14 @@ MOST_SKIPS_IN_A_ROW = 20
 MAY_CHANGE = {"max_epoch", "data_dir", "precision", "val_scenes", *dict(flags_of(Running()))}
 
 
+class OtherRun(InputError):
+    """A folder holds a run that this one cannot carry on."""
+
+    def __init__(self, cause: str, way_out: str) -> None:
+        super().__init__(f"{cause}. {way_out}")
+        self.cause = cause
+
+
 @dataclass
 class Progress:
     epoch: int = 0  # how many are finished
@@ -73,13 +81,14 @@ def settings_of(config: TrainConfig, scenes: SceneSet) -> dict[str, Any]:
         "training scenes": f"{len(scenes)} (names {names:08x})",
         "classes": ",".join(scenes.classes),
         "labels": scenes.label_version,
+        "turned boxes": scenes.oriented,
     }
 
 
 def refuse_changes(before: dict[str, Any], now: dict[str, Any], folder: object) -> None:
     changes = [f"{k} was {before[k]}, now {now[k]}" for k in now if before.get(k, now[k]) != now[k]]
     if changes:
-        raise InputError(
-            f"The run in {folder} has other settings: {'; '.join(changes)}. Restore them, give "
-            "another --log_dir, or start again with --overwrite."
+        raise OtherRun(
+            f"The run in {folder} has other settings: {'; '.join(changes)}",
+            "Restore them, give another --log_dir, or start again with --overwrite.",
         )

@@ -10,7 +10,6 @@ from torch.nn.parallel import DistributedDataParallel
 from ...models import DetectionLoss, Network
 from ...pointnet2 import BatchNorm, plain_layers
 from ...scenes.batches import Batch
-from ...utils.errors import InputError
 from .. import processes
 from ..config import TrainConfig
 from ..devices import autocast, uses_bfloat16
@@ -33,8 +32,6 @@ class Step:
         self.model: nn.Module = network
         if several:
             self.model = DistributedDataParallel(network)
-        if config.running.capture and (several or self.device.type != "cuda"):
-            raise InputError("--capture needs one process on a CUDA device. Leave it out.")
         self.captured = Captured(self._backward, network) if config.running.capture else None
 
     def start_epoch(self, momentum: float) -> None:
