@@ -5,7 +5,14 @@ import copy
 import pytest
 import torch
 
-from votelab.pointnet2 import BatchNorm, SetAbstraction, plain_layers
+from votelab.pointnet2 import (
+    BatchNorm,
+    SetAbstraction,
+    attend,
+    distribute,
+    plain_layers,
+    use_backend,
+)
 
 
 class OnCopies(SetAbstraction):
@@ -82,3 +89,16 @@ def test_folded_inference_matches_the_plain_layer(channels):
 def test_norm_keeps_its_digits_on_tall_matrices_far_from_zero(rows):
     torch.manual_seed(0)
     assert_same_as_plain(BatchNorm(7), [torch.randn(rows, 7) + 30], rows > 2)
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+@pytest.mark.parametrize("operation", [attend, distribute])
+@pytest.mark.parametrize(("scenes", "points", "spread"), [(1, 301, 1), (3, 97, 2)])
+def test_attention_matches_its_full_matrix(scenes, points, spread, operation, backend):
+    torch.manual_seed(0)
+    layer = torch.nn.Module()
+    layer.forward = operation
+    inputs = [spread * torch.randn(scenes, points, width) for width in (5, 5, 40)]
+    inputs[1][..., 0] -= 9  # rows of only negative scores, too
+    with use_backend(backend):
+        assert_same_as_plain(layer, inputs, input_gradients=True)

@@ -8,7 +8,7 @@ from votelab.engine import authors
 from votelab.models import ATTENTION, ModelConfig
 from votelab.models.backbone import Backbone
 from votelab.models.parts import build_part
-from votelab.pointnet2 import attention, plain_layers
+from votelab.pointnet2 import plain_layers
 
 PARAMETERS_IN_A_BACKBONE = {
     "non_local": 175_910,
@@ -43,8 +43,7 @@ def rename(block, key):
 
 @pytest.mark.parametrize("plain", [False, True], ids=["fast", "plain"])
 @pytest.mark.parametrize("name", CASES["attention"])
-def test_block_matches_the_study(name, plain, monkeypatch):
-    monkeypatch.setattr(attention, "CPU_BLOCK", 1000)  # several blocks, and a ragged last one
+def test_block_matches_the_study(name, plain):
     block = build_part(ATTENTION[name], 128, points=56, neighbours=20)
     state = {in_a_backbone(name, key): x for key, x in weights(f"attention/{name}").items()}
     block.load_state_dict(under(authors.convert(state), "backbone.attention.1."))

@@ -5,6 +5,7 @@ from typing import cast
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from ...pointnet2 import BatchNorm, gather_rows, is_plain, knn
 
@@ -30,27 +31,32 @@ class PointTransformer(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
         _, nearest = knn(xyz, xyz, self.neighbours)
         offsets = xyz[:, :, None] - gather_rows(xyz, nearest)  # (B, N, k, 3)
-        scores_and_values = self._by_pair if is_plain() else self._by_point
-        scores, values = scores_and_values(features, nearest, offsets)
-        return (self.score_norm(scores, relu=True).softmax(dim=2) * values).sum(dim=2)
+        return (self._by_pair if is_plain() else self._by_point)(features, nearest, offsets)
 
-    def _by_pair(self, features: Tensor, nearest: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    def _by_pair(self, features: Tensor, nearest: Tensor, offsets: Tensor) -> Tensor:
         encoding = self.position_norm(self.position(offsets), relu=True)
         others = gather_rows(features, nearest)
         scores = self.score(self.query(features)[:, :, None] - self.key(others) + encoding)
-        return scores, self.value(others) + encoding
+        return (self._weights(scores) * (self.value(others) + encoding)).sum(dim=2)
 
-    def _by_point(
-        self, features: Tensor, nearest: Tensor, offsets: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _by_point(self, features: Tensor, nearest: Tensor, offsets: Tensor) -> Tensor:
         """The same, with one wide product for each pair instead of five."""
         encoding = functional.linear(offsets, *_as_one(self.position))
         encoding = self.position_norm(encoding, relu=True)
         weight, bias = _as_one(self.score)
         own = functional.linear(self.query(features), weight, bias)
         scores = gather_rows(functional.linear(self.key(features), -weight), nearest)
-        scores = scores + own[:, :, None] + functional.linear(encoding, weight)
-        return scores, gather_rows(self.value(features), nearest) + encoding
+        scores = (scores + own[:, :, None]).add_(functional.linear(encoding, weight))
+        # The values are gathered again in the backward pass, and not kept.
+        parts = self._weights(scores), self.value(features), nearest, encoding
+        return checkpoint(_blend, *parts, use_reentrant=False, preserve_rng_state=False)
+
+    def _weights(self, scores: Tensor) -> Tensor:
+        return self.score_norm(scores, relu=True).softmax(dim=2)
+
+
+def _blend(weights: Tensor, values: Tensor, nearest: Tensor, encoding: Tensor) -> Tensor:
+    return (weights * (gather_rows(values, nearest) + encoding)).sum(dim=2)
 
 
 def _as_one(pair: nn.Sequential) -> tuple[Tensor, Tensor]:

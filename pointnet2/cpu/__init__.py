@@ -9,12 +9,14 @@ from .abstraction import (
     pool,
     pool_backward,
 )
+from .attention import Attention
 from .balls import pack_balls
 from .neighbours import find_nearest, query_balls
 from .norm import activate, measure
 from .sampling import sample_farthest
 
 __all__ = [
+    "Attention",
     "activate",
     "find_nearest",
     "first_moments",

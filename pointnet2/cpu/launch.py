@@ -10,11 +10,14 @@ import torch
 
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-# Kernels that decide an index must round as their definitions do. Only the layers may fuse a
-# multiplication with an addition.
+# Kernels that decide an index must round as their definitions do. The layers may fuse a
+# multiplication with an addition, and reorder a sum along a row so that it vectorises.
 exact: Compiler = numba.njit(cache=True, nogil=True, error_model="numpy")
 contracted: Compiler = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
+)
+reordered: Compiler = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
 )
 
 # Numba's thread pool on macOS aborts when two threads enter it. A kernel fills the cores anyway.
