@@ -17,6 +17,16 @@ test-quick: .venv/installed-dev
 test-gpu: .venv/installed-dev
 	$(BIN)/python benchmarks/gpu.py
 
+benchmark: .venv/installed-dev
+	$(BIN)/python benchmarks/parts.py
+	$(BIN)/python benchmarks/speed.py
+
+# Trains the bundled weights again, into log_bundled/. It resumes.
+weights: .venv/installed
+	$(BIN)/torchrun --nproc_per_node 2 train.py --train_scenes 22000 --val_scenes 200 --max_epoch 3 \
+		--batch_size 8 --learning_rate 0.009 --eval_every 1 --device cpu --precision fp32 \
+		--log_dir log_bundled
+
 # mypy needs the root to be called votelab, as it is once installed.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

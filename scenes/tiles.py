@@ -34,19 +34,19 @@ class Tile(NamedTuple):
 
 def split_into_tiles(xyz: np.ndarray, scale: float) -> list[Tile]:
     whole = Tile(lambda: slice(None), np.full(2, -np.inf), np.full(2, np.inf))
-    extent = np.array([np.ptp(column) for column in xyz.T]) / scale
-    floors = find_floors(xyz, scale) if extent[2] > ONE_STOREY else []
-    if len(floors) < 2 and extent[:2].max() <= ROOM:
+    cuts = [-np.inf, *storey_cuts(xyz, scale), np.inf]
+    if len(cuts) == 2 and max(np.ptp(xyz[:, 0]), np.ptp(xyz[:, 1])) <= ROOM * scale:
         return [whole]
-    cuts = [-np.inf, *(floor - 1.5 * SLAB * scale for floor in floors[1:]), np.inf]
     storeys = (
         np.flatnonzero((xyz[:, 2] >= low) & (xyz[:, 2] < high)) for low, high in pairwise(cuts)
     )
     return [tile for rows in storeys for tile in _tile_storey(xyz, rows, scale)] or [whole]
 
 
-def find_floors(xyz: np.ndarray, scale: float) -> list[float]:
-    """Heights of wide level surfaces with walls above, where a ceiling has a floor or nothing."""
+def storey_cuts(xyz: np.ndarray, scale: float) -> list[float]:
+    """The heights that part the storeys: just below each floor but the lowest."""
+    if np.ptp(xyz[:, 2]) <= ONE_STOREY * scale:
+        return []
     survey = xyz[:: len(xyz) // SURVEYED + 1].astype(np.float64)
     low = survey.min(axis=0)
     cells = ((survey - low) / (scale * np.array([PATCH, PATCH, SLAB]))).astype(np.int64)
@@ -54,14 +54,24 @@ def find_floors(xyz: np.ndarray, scale: float) -> list[float]:
         cells[:, 2].clip(max=2**14) << 48 | cells[:, 0] % 2**24 << 24 | cells[:, 1] % 2**24
     )
     areas = np.pad(np.bincount(cells >> 48), (0, 16))
-    slabs: list[int] = []
+    # As close as the floor's own unevenness allows: stairs below it would pass for a lower floor.
+    under = (f - 1 - (areas[f - 4 : f][::-1] < areas[f] / 4).argmax() for f in _floors(areas)[1:])
+    return [float(low[2] + (slab + 0.5) * SLAB * scale) for slab in under]
+
+
+def _floors(areas: np.ndarray) -> list[int]:
+    """The slabs that are wide level surfaces with walls above, given each slab's occupied area."""
+    floors: list[int] = []
     for slab in np.flatnonzero(areas >= 0.3 * areas.max()).tolist():
         area, above = areas[slab], areas[slab + 3 : slab + 13]
         is_peak = area == areas[max(0, slab - 1) : slab + 3].max()
-        has_room_above = above.max() < 0.85 * area and np.median(above) > 0.03 * area
-        if is_peak and has_room_above and not (slabs and (slab - slabs[-1]) * SLAB < 2):
-            slabs.append(slab)
-    return [low[2] + slab * SLAB * scale for slab in slabs]
+        if not is_peak or above.max() >= 0.85 * area or np.median(above) <= 0.03 * area:
+            continue
+        if not floors or (slab - floors[-1]) * SLAB >= 2:
+            floors.append(slab)
+        elif np.median(areas[floors[-1] : slab]) < 0.6 * np.median(above):
+            floors[-1] = slab  # that was a ceiling, under a hollow; a table has legs and walls
+    return floors
 
 
 def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:

@@ -12,7 +12,7 @@ from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
 from votelab.scenes.box_file import read_box_file
 from votelab.scenes.scans import load_scan
-from votelab.scenes.tiles import find_floors, split_into_tiles
+from votelab.scenes.tiles import split_into_tiles, storey_cuts
 from votelab.utils.errors import InputError
 from votelab.utils.fusion import fuse
 from votelab.utils.metrics import Objects, pairwise_iou
@@ -148,8 +148,10 @@ def test_storeys_are_told_from_ceilings_and_tables():
         for z, share in ((0, 1), (0.75, 0.4), (2.6, 1))
     ]
     storey = np.concatenate([*sheets, rng.random((20_000, 3)) * [6, 0.01, 2.6]])
-    building = np.concatenate([storey + np.array([0, 0, z]) for z in (0, 2.9, 6.4)])
-    assert find_floors(building, 1) == pytest.approx([0, 2.9, 6.4], abs=0.11)
+    building = np.concatenate([storey + np.array([0, 0, z]) for z in (0, 2.9, 6.8)])
+    # A stairwell runs through the hollow above the second ceiling.
+    stairs = rng.random((1000, 3)) * [1, 0.5, 1.25] + [0, 0, 5.5]
+    assert 6.3 < storey_cuts(np.concatenate([building, stairs]), 1)[-1] < 6.8
     assert [len(tile.rows()) for tile in split_into_tiles(building, 1)] == [len(storey)] * 3
 
 

@@ -7,6 +7,7 @@ file is read, and nowhere else.
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -35,6 +36,10 @@ class BoxSet:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, mask: np.ndarray) -> "BoxSet":
+        scores = None if self.scores is None else self.scores[mask]
+        return BoxSet(self.boxes[mask], list(compress(self.labels, mask)), scores, self.transform)
 
 
 def reframed(boxes: np.ndarray, source: np.ndarray | None, target: np.ndarray | None) -> np.ndarray:

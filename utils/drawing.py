@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 150_000
+MOST_STOREYS = 12
 MOST_CAPTIONS = 80
 PALETTE = (
     *("d62839", "1d6fd8", "1a9c48", "f07c00", "8a3ffc", "009fb0", "e0309a"),
@@ -56,29 +57,33 @@ def draw_scene(
     found: BoxSet | None,
     truth: BoxSet | None = None,
     title: str = "",
+    storey_cuts: Sequence[float] = (),
 ) -> "Figure":
-    """The room from above and at an angle. True boxes are dashed."""
+    """Each storey from above and at an angle, the highest first. True boxes are dashed."""
     from matplotlib.figure import Figure
 
-    xyz, colors = thinned(xyz, colors, MOST_POINTS)
-    origin = np.array([*np.median(xyz[:, :2], axis=0), np.quantile(xyz[:, 2], 0.01)])
-    shown = [boxes for boxes in (found, truth) if boxes]
-    below = xyz[:, 2] <= ceiling_cut(xyz, shown)
-    points, colors = xyz[below] - origin, colors[below]
-
-    palette = class_colors(*shown)
-    figure = Figure(figsize=(14, 7), dpi=100)
-    figure.suptitle(title, parse_math=False)
-    for left, view in ((0.01, _view(0, 90)), (0.51, _view(25, 50))):
-        axes = figure.add_axes((left, 0.01, 0.48, 0.93))
-        _draw_points(axes, points @ view.T, colors)
-        for boxes in shown:
-            outlines = (corners(torch.tensor(boxes.boxes)).numpy() - origin) @ view.T
-            captions = left < 0.5 and (boxes is found or not found)
-            tints = [palette[label] for label in boxes.labels]
-            _draw_boxes(axes, outlines[..., :2], boxes, tints, boxes is truth, captions)
-        axes.autoscale()
-        axes.set_axis_off()
+    palette, storeys = class_colors(found, truth), np.digitize(xyz[:, 2], storey_cuts)
+    present = np.unique(storeys)[:MOST_STOREYS]
+    figure = Figure(figsize=(14, 7 * len(present)), dpi=100)
+    figure.suptitle(title, y=1 - 0.02 / len(present), parse_math=False)
+    for row, storey in enumerate(present):
+        rows = storeys == storey
+        points, tints = thinned(xyz[rows], None if colors is None else colors[rows], MOST_POINTS)
+        shown = [
+            b.take(np.digitize(b.boxes[:, 2], storey_cuts) == storey) for b in (found, truth) if b
+        ]
+        origin, below = np.median(points, axis=0), points[:, 2] <= ceiling_cut(points, shown)
+        for left, view in ((0.01, _view(0, 90)), (0.51, _view(25, 50))):
+            axes = figure.add_axes((left, (row + 0.01) / len(present), 0.48, 0.93 / len(present)))
+            _draw_points(axes, (points[below] - origin) @ view.T, tints[below])
+            for layer, boxes in enumerate(shown):
+                outlines = (corners(torch.tensor(boxes.boxes)).numpy() - origin) @ view[:2].T
+                dashed, captions = layer > 0 or not found, layer == 0 and left < 0.5
+                _draw_boxes(
+                    axes, outlines, boxes, [palette[n] for n in boxes.labels], dashed, captions
+                )
+            axes.autoscale()
+            axes.set_axis_off()
     return figure
 
 
@@ -118,7 +123,7 @@ def _draw_boxes(
     from matplotlib.collections import LineCollection
 
     segments = outlines[:, np.array(EDGES)].reshape(-1, 2, 2)
-    lines = LineCollection(list(segments), colors=np.repeat(tints, len(EDGES), axis=0))
+    lines = LineCollection(list(segments), colors=[tint for tint in tints for _ in EDGES])
     lines.set(linestyle="--" if dashed else "-", linewidth=0.9 if dashed else 1.5)
     axes.add_collection(lines)
     for row, label in enumerate(boxes.labels[:MOST_CAPTIONS] if captions else ()):

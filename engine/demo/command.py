@@ -11,6 +11,7 @@ import tyro
 from ... import synthetic
 from ...scenes.box_file import read_box_file, write_box_file
 from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
+from ...scenes.tiles import storey_cuts
 from ...utils.boxes import BoxSet, reframed
 from ...utils.drawing import draw_scene
 from ...utils.errors import InputError
@@ -23,7 +24,7 @@ from .viewer import write_page
 
 log = logging.getLogger(__name__)
 
-SIMULATED_ROOM = 1  # odd seeds are never trained on
+SIMULATED_ROOM = 39  # odd seeds are never trained on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +94,11 @@ def _detect(
     log.info("%s: %s", outputs.title, counts or "nothing found")
 
     write_wireframes(outputs.file(MESH), found, detector.card.scale)
+    cuts = storey_cuts(scan.xyz, detector.card.scale)
     with atomic_write(outputs.file(".png")) as file:
-        draw_scene(scan.xyz, scan.colors, found, truth, outputs.title).savefig(file, format="png")
+        draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts).savefig(
+            file, format="png"
+        )
     write_page(outputs.file(".html"), outputs.title, scan, found, truth, evidence)
     log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)
 
