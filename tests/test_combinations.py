@@ -64,16 +64,19 @@ def test_a_step_reaches_every_parameter_and_the_result_detects(flags, tmp_path):
     batch.targets.labels[:, :60] = torch.arange(60) % 3
 
     step = Step(network, config)
-    step.start_epoch(momentum=1)  # so that one batch gives the norms usable statistics
     terms = step([batch], 1e-3)
     assert not terms["skipped"] and terms["loss"] > 0
     for name, parameter in network.named_parameters():
         # A norm or a softmax after a bias cancels its gradient.
         assert parameter.grad.isfinite().all() and (parameter.grad.any() or "bias" in name), name
 
+    # Untrained attention blows up on any input that the norms' statistics do not come from.
+    xyz, detector = scenes[0].xyz, Detector(network, card)
+    step.start_epoch(momentum=1)
+    detector(xyz)
+    network.eval()
     write_weights(tmp_path / "any name", card, network.state_dict())
-    xyz = scenes[2].xyz
-    expected = Detector(network, card)(xyz, conf_thresh=0)
+    expected = detector(xyz, conf_thresh=0)
     found = Detector.load(tmp_path / "any name")(xyz, conf_thresh=0)
     assert len(found) and found.labels == expected.labels
     np.testing.assert_array_equal(found.boxes, expected.boxes)

@@ -4,12 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from commands import call, history, metrics, rooms_with, write_rooms
+from commands import call, metrics, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import BUNDLED, read_checkpoint, write_weights
+from votelab.engine.datasets import open_dataset
 from votelab.engine.evaluation import ProtocolFlags
 from votelab.engine.protocol import PUBLISHED
+from votelab.scenes.augmentation import Augmentation
+from votelab.scenes.batches import Batches
 from votelab.scenes.box_file import read_box_file, write_box_file
+from votelab.scenes.inputs import InputConfig
 from votelab.utils.boxes import BoxSet
 
 
@@ -83,8 +87,17 @@ def test_a_floor_of_nine_rooms_scores_like_one_and_trains_by_tiles(tmp_path):
         np.save(scan, np.concatenate([xyz + step for step in steps]))
         write_box_file(scan.with_suffix(".json"), BoxSet(boxes, truth.labels * 9))
     assert scores(tmp_path, *data)["0.25"]["mAP"] > 0.7
-    call("train", *data, "--init_from", "bundled", "--max_epoch", 1)
-    assert history(tmp_path / "log")[0]["positive_share"] > 0.05
+
+    floor = open_dataset("custom", tmp_path / "data", "train")
+    settings = {"inputs": InputConfig(), "scale": 1, "seed": 0, "augmentation": Augmentation()}
+    tiles = [Batches(scenes=floor, epoch=epoch, **settings)[[0]][0] for epoch in range(8)]
+    for tile in tiles:
+        assert (
+            tile.points[..., :2].abs().max() <= 3.25
+            and tile.targets.boxes[..., :2].abs().max() <= 3.25
+        )
+        assert set(tile.targets.votes.unique().tolist()) > {-1}
+    assert len({int((tile.targets.labels >= 0).sum()) for tile in tiles}) > 1
 
 
 def test_predictions_in_a_frame_of_their_own_are_moved_to_the_labels(tmp_path):
