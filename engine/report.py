@@ -70,6 +70,8 @@ def write_report(path: Path, scenes: SceneSet, scores: Scores, metrics: dict[str
     title = escape(f"{facts['model']} on {facts['dataset']}")
     labels = f", {facts['label_version']} labels" if facts["label_version"] else ""
     about = f"{facts['scenes']} scenes{labels}. Protocol: {facts['name']} ({facts['steps']})."
+    if facts.get("repeats", 1) > 1:
+        about += f" The table averages {facts['repeats']} samplings; the rest shows the first."
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>
 <h1>{title}</h1><p>{escape(about)}</p>
