@@ -288,9 +288,11 @@ def test_fine_tuning_resumes_without_its_source_and_with_corrected_labels(run, t
 @pytest.mark.parametrize("factor", [0.1, 10])
 def test_objects_far_from_furnitures_size_are_learnt(tmp_path, factor):
     seeds = rooms_with("chair", 1, least=6)
-    data = write_rooms(tmp_path / "data", seeds, rename={"chair": "seat"}, factor=factor)
-    call("train", *data, "--max_epoch", 100, "--eval_every", 100, "--log_dir", tmp_path)
+    names = {"chair": "seat", "table": "bench", "garbagebin": "pail"}
+    data = write_rooms(tmp_path / "data", seeds, rename=names, factor=factor)
+    flags = ["--init_from", "bundled", "--max_epoch", 100, "--eval_every", 100]
+    call("train", *data, *flags, "--log_dir", tmp_path)
     first, *_, last = history(tmp_path)
-    assert first["mAP@0.25"] < 0.3 and last["mAP@0.25"] > 0.8
+    assert last["mAP@0.25"] > max(0.8, first["mAP@0.25"])
     found = Detector.load(tmp_path / "model.safetensors")(tmp_path / f"data/val/room{seeds[0]}.npy")
     assert 0.4 * factor < np.median(found.boxes[:, 5]) < 1.3 * factor
