@@ -14,7 +14,7 @@ from ..models import Network, Output
 from ..scenes.inputs import Frame, sample_points, with_features
 from ..scenes.scans import Scan, ScanOptions, load_scan
 from ..scenes.tiles import split_into_tiles
-from ..utils.boxes import BoxSet, turn
+from ..utils.boxes import SIDES_SWAPPED, BoxSet, turn
 from ..utils.errors import InputError
 from ..utils.fusion import fuse, joined, survivors
 from ..utils.metrics import Objects
@@ -186,7 +186,7 @@ class Detector:
         boxes, labels, scores, proposals = select(output.proposals, 0, points[:, :3], protocol)
         if quarters:
             boxes = turn(boxes, -angle.cpu())
-            boxes = boxes[:, [0, 1, 2, 4, 3, 5, 6]] if quarters % 2 else boxes  # the yaw stays
+            boxes = boxes[:, SIDES_SWAPPED] if quarters % 2 else boxes  # the yaw stays
         if evidence is not None and number == 0:
             evidence.append(_evidence(output, frame, proposals.numpy()))
         return Objects(frame.boxes_out(boxes.numpy()), labels.numpy(), scores.numpy())

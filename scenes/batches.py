@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..utils.errors import InputError
-from ..utils.targets import Targets
+from ..utils.targets import VOTES_PER_POINT, Targets
 from .augmentation import Augmentation
 from .inputs import Frame, InputConfig, sample_points, with_features
 from .scene import Scene, SceneSet
@@ -108,7 +108,7 @@ class Batches(Dataset):
         colors = scene.colors[rows] if self.inputs.use_color and scene.colors is not None else None
         boxes = frame.boxes_in(scene.boxes)
 
-        centres, votes = np.empty((0, 3)), np.empty((0, 3), np.int32)
+        centres, votes = np.empty((0, 3)), np.empty((0, VOTES_PER_POINT), np.int32)
         if self.augmentation is not None:
             xyz, boxes = self.augmentation.move(xyz, boxes, self.scenes.oriented, rng)
             colors = None if colors is None else self.augmentation.tint(colors, rng)
@@ -122,7 +122,8 @@ class Batches(Dataset):
         if scene.instances is None:
             return votes_by_box(xyz, boxes)
         if self.scenes.oriented:  # such boxes cover unseen parts too, so their own centres are used
-            return boxes[:, :3], scene.instances[rows, None].astype(np.int32).repeat(3, axis=1)
+            own = scene.instances[rows, None].astype(np.int32)
+            return boxes[:, :3], own.repeat(VOTES_PER_POINT, axis=1)
         return votes_by_instance(xyz, scene.instances[rows].astype(np.int64))
 
 

@@ -18,6 +18,7 @@ Angle = TypeVar("Angle", float, np.ndarray, Tensor)
 
 # The bottom face counter-clockwise, then the top face above it.
 CORNER_SIGNS = tuple((x, y, z) for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+SIDES_SWAPPED = [0, 1, 2, 4, 3, 5, 6]  # a box's columns with dx and dy exchanged
 EDGES = tuple(
     edge for i in range(4) for edge in ((i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4))
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from .boxes import SIDES_SWAPPED
 from .metrics import Objects, pairwise_iou
 from .nms import Suppression, suppress
 
@@ -34,7 +35,7 @@ def fuse(looks: Sequence[Objects], rule: Suppression) -> Objects:
 
     # Name each box's sides as its leader does, so that their numbers can be averaged.
     quarters = np.round((boxes[:, 6] - boxes[leaders[group], 6]) / (np.pi / 2))
-    boxes = np.where(quarters[:, None] % 2 == 1, boxes[:, [0, 1, 2, 4, 3, 5, 6]], boxes)
+    boxes = np.where(quarters[:, None] % 2 == 1, boxes[:, SIDES_SWAPPED], boxes)
     boxes[:, 6] -= quarters * np.pi / 2
 
     sums, by_class = np.zeros((len(leaders), 7)), np.zeros((len(leaders), labels.max() + 1))
