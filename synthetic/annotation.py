@@ -10,9 +10,10 @@ from .item import Item
 from .room import kernel
 from .scanner import Scan
 
-FEWEST_POINTS = 30
-LEAST_SEEN = 0.15  # of an object's outline, from its best side
-THINNEST = 0.03
+FEWEST_POINTS = 20
+LEAST_SEEN = 0.08  # of an object's outline, from its best side
+# Real labels spill from a flat object onto its wall, so no box is as thin as a door.
+THINNEST, THINNEST_SHARE = 0.02, 0.07  # in metres, plus a share of the longest side
 
 
 def annotate(name: str, items: list[Item], scan: Scan) -> Scene:
@@ -38,7 +39,8 @@ def annotate(name: str, items: list[Item], scan: Scan) -> Scene:
         center = poses[index].moved(*(low + high) / 2)
         yaw = (center.yaw + math.pi) % math.tau - math.pi
         rows[index] = len(boxes)
-        boxes.append((*center[:3], *np.maximum(high - low, THINNEST), yaw))
+        size = high - low
+        boxes.append((*center[:3], *size.clip(min=THINNEST + THINNEST_SHARE * size.max()), yaw))
         labels.append(CLASSES.index(item.label))
     return Scene(
         name=name,

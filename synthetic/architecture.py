@@ -2,7 +2,7 @@
 
 import math
 
-from .catalogue import clutter, openings
+from .catalogue import clutter, fixtures, openings
 from .dice import Dice
 from .item import BOX, CYLINDER, PILLOW, Item, Pose, block
 from .room import TRIES, Room, Wall
@@ -25,10 +25,19 @@ def empty_room(rng: Dice, w: float, d: float, irregular: float) -> Room:
             splay = rng.pick(0, 0, 0.15)
             steps += [(left, 0), (left + splay, y), (right - splay, y), (right, 0)]
         outline += [start.moved(x, y)[:2] for x, y in steps]
-    room = Room(rng, outline, rng.triangular(2.3, 3.4, 2.5))
+    lofty = max(w, d) > 6 and rng.chance(0.2)
+    room = Room(rng, outline, rng(3, 5) if lofty else rng.triangular(2.3, 3.4, 2.5))
     for i, end in enumerate(outline):
         _wall(room, outline[i - 1], end, rng(0.1, 0.28))
     return room
+
+
+def sink_one_side(rng: Dice, room: Room) -> None:
+    """Lower a strip of the floor, so that the furniture is not level with the lowest points."""
+    _, south, east, north = room.bounds
+    room.sunken = w, _ = rng(0.6, 1.8), rng.triangular(0.1, 0.9, 0.15)
+    room.reserve(Pose(east - w / 2), w, north - south, 1.0)
+    room.add(Item(None, 0, 0, 0), Pose())  # owns the space
 
 
 def _wall(room: Room, start: Point, end: Point, thickness: float) -> Wall:
@@ -68,14 +77,15 @@ def _opening(
 
 
 def add_openings(rng: Dice, room: Room, curtained: float) -> None:
-    for _ in rng.times(1, 1 + int(room.area**0.5 / 3)):
-        _add_door(rng, room)
-    for _ in rng.times(0, int(room.area**0.5 / 1.7)):
+    for _ in rng.times(1, 1 + int(room.area**0.5 / 2.6)):
+        add_door(rng, room)
+    for _ in rng.times(0, int(room.area**0.5 / 1.6 + 0.3)):
         _add_window(rng, room, curtained)
 
 
-def _add_door(rng: Dice, room: Room) -> None:
-    w, h = rng(0.7, 1.0) if rng.chance(0.87) else rng(1.2, 1.8), rng(1.98, 2.15)
+def add_door(rng: Dice, room: Room) -> None:
+    w = rng(0.6, 1.0) if rng.chance(0.87) else rng(1.2, 1.8)
+    h = min(room.height - 0.1, rng.triangular(1.88, 2.4, 2.0))
     swing = rng.weighted({0.0: 5.5, rng(1.2, 1.9): 2.3, rng(0.2, 1.2): 0.7, None: 1.5})
     swing = 0.0 if w > 1 and swing else swing
     if found := _opening(room, w, 0, h, w if swing else 0.6):
@@ -86,34 +96,40 @@ def _add_door(rng: Dice, room: Room) -> None:
 
 
 def _add_window(rng: Dice, room: Room, curtained: float) -> None:
-    w, top = rng.triangular(0.5, 3.2, 1.0), min(room.height - 0.15, rng(1.9, 2.6))
-    sill = rng.weighted({rng(0.7, 1.1): 8, rng(0.1, 0.5): 1, rng(1.2, 1.5): 1})
+    w, top = rng.triangular(0.45, 3.4, 0.9), min(room.height - 0.15, rng(1.8, 2.6))
+    sill = rng.weighted({rng(0.65, 1.15): 7, rng(0.05, 0.5): 1.2, top - rng(0.45, 0.9): 2})
     if not (found := _opening(room, w, sill, top, 0.04 if rng.chance(0.6) else 0.5)):
         return
     wall, pose = found
     room.add(openings.window(rng, w, top - sill, wall.thickness), pose)
     if rng.chance(curtained):
-        hem, rail = rng.pick(0.03, 0.1, max(0.03, sill - 0.2)), rng(top + 0.05, room.height)
-        span, middle = w + 0.3, pose.moved(0, rng(0.1, 0.17), hem - sill)
-        if rng.chance(0.25):  # from one end of the wall to the other
-            span, middle = wall.length - 0.1, wall.pose.moved(0, 0.14, hem)
-        drawn = rng.chance(0.5)
-        for side in (0,) if drawn else (-1, 1):
-            cloth = openings.curtain(rng, span if drawn else span * rng(0.15, 0.4), rail - hem)
-            at = middle.moved(side * (span - cloth.w) / 2, 0)
-            if room.is_free(at, cloth.w, 0.1, cloth.h, walkway=True):
-                room.reserve(at, cloth.w, cloth.d, cloth.h)
-                room.add(cloth, at)
+        _add_curtains(rng, room, wall, pose, w, rng(top + 0.05, min(room.height, top + 0.5)))
     elif sill > 0.7 and rng.chance(0.4):
-        heater = clutter.radiator(rng)
+        heater = fixtures.radiator(rng)
         room.put(heater, pose.moved(0, heater.d / 2 + 0.02, -sill))
 
 
+def _add_curtains(rng: Dice, room: Room, wall: Wall, sill: Pose, w: float, rail: float) -> None:
+    hem, out = rng.pick(0.03, 0.1, max(0.03, sill.z - rng(0, 0.3))), rng(0.07, 0.22)
+    span, middle = w + rng(0.1, 0.7), sill.moved(0, out, hem - sill.z)
+    if rng.chance(0.25) and wall.length < 5.5:  # from one end of the wall to the other
+        span, middle = wall.length - 0.1, wall.pose.moved(0, out, hem)
+    drawn = rng.chance(0.6)
+    for side in (0,) if drawn else (-1, 1):
+        cloth = openings.curtain(rng, span if drawn else span * rng(0.15, 0.42), rail - hem)
+        at = middle.moved(side * (span - cloth.w) / 2, 0)
+        if room.is_free(at, cloth.w, 0.1, cloth.h, walkway=True):
+            room.reserve(at, cloth.w, cloth.d, cloth.h)
+            room.add(cloth, at)
+
+
 def add_structure(rng: Dice, room: Room) -> None:
-    """Pilasters, columns, stub walls, ledges, bulkheads and stairs, none of them furniture."""
+    """Pilasters, columns, stub walls, ledges, pipes, stairs and the like. None is furniture."""
     h = room.height
-    for _ in range(int(rng(0, 1.3 + room.area / 18))):
-        kind = rng.weighted({"pilaster": 5, "stub": 1.5, "ledge": 1, "bulkhead": 2, "free": 2})
+    for _ in range(int(rng(0, 1.8 + room.area / 13))):
+        kind = rng.weighted(
+            {"pilaster": 5, "stub": 1.5, "ledge": 1.3, "bulkhead": 2, "pipe": 1, "free": 3.5}
+        )
         if kind == "pilaster":
             room.against_wall(block(None, rng(0.2, 0.9), rng(0.1, 0.5), h), corner=0.5)
         elif kind == "stub" and room.area > 10:
@@ -122,8 +138,11 @@ def add_structure(rng: Dice, room: Room) -> None:
             room.against_wall(block(None, rng(1.5, 4), rng(0.08, 0.25), rng(0.2, 1.2)))
         elif kind == "bulkhead":
             room.against_wall(block(None, rng(1.5, 4), rng(0.3, 0.7), h - 2.2), z=2.2, corner=1)
-        elif room.area > 15 and rng.chance(0.6):
-            room.anywhere(rng.pick(clutter.stairs, clutter.partition)(rng), 0.5, 0.0, 0.5)
+        elif kind == "pipe":
+            room.against_wall(block(None, w := rng(0.05, 0.2), w, h, CYLINDER), gap=0.04)
+        elif room.area > 15 and rng.chance(0.75):
+            make = rng.pick(fixtures.stairs, fixtures.partition, fixtures.railing, fixtures.stage)
+            room.anywhere(make(rng), 0.5, 0.0, 0.3)
         elif room.area > 25:
             room.in_the_open(block(None, w := rng(0.25, 0.6), w, h, rng.pick(BOX, CYLINDER)), 0.8)
 
@@ -132,19 +151,28 @@ def close_up(rng: Dice, room: Room) -> None:
     """Build the floor, the ceiling, and the walls around their openings."""
     west, south, east, north = room.bounds
     w, d, h = east - west + 4, north - south + 4, room.height
-    shell = Item(None, w, d, h).add(w, d, -0.1, 0).add(w, d, h, h + 0.1, loss=rng.pick(0, 1))
+    strip, drop = room.sunken
+    shine = 0.4 * rng(0, 1) ** 12  # dark or polished floors have holes
+    shell = Item(None, w, d, h).add(w, d, -1, -drop, loss=shine)
+    if drop:
+        shell.add(w - 2 - strip, d, -1, 0, x=-1 - strip / 2, loss=shine)
+    shell.add(w, d, h, h + 0.1, loss=rng.pick(0, 0, 1))
+    if rng.chance(0.05):  # under a roof
+        y = north - rng(0, 0.5)
+        shell.add(w, 0.1, h - 1.9, h + 1.1, y=y, pitch=rng(0.5, 1.0))
     for _ in rng.times(0, 2):  # rugs
         x, y = room.spot(0.7)
-        shell.add(rng(0.6, 2.2), rng(0.5, 1.4), 0, rng(0.005, 0.025), x=x, y=y)
+        shell.add(rng(0.6, 2.6), rng(0.5, 1.8), 0, rng(0.005, 0.035), x=x, y=y)
     for _ in rng.times(0, 2):  # ceiling lights
         x, y, size = *room.spot(0.7), rng(0.25, 0.6)
-        shell.add(size * rng.pick(1, 2.5), size, h - rng(0.05, 0.45), h, PILLOW, x=x, y=y)
+        z = h - rng.pick(0, 0, rng(0.2, 0.6))
+        shell.add(size * rng.pick(1, 2.5), size, z - rng(0.05, 0.3), z, PILLOW, x=x, y=y)
     room.add(shell, Pose())
-    skirting = rng.pick(0, rng(0.07, 0.15))
+    skirting = rng.weighted({0: 4, rng(0.07, 0.15): 4, rng(0.8, 1.3): 1})  # or panelling
     for wall in room.walls:
         item, t, left = Item(None, wall.length, wall.thickness, h), wall.thickness, -wall.length / 2
         for start, end, bottom, top in [*sorted(wall.openings), (-left, -left, 0, h)]:
-            item.add(start - left, t, 0, h, x=(left + start) / 2, y=-t / 2)
+            item.add(start - left, t, -drop, h, x=(left + start) / 2, y=-t / 2)
             if skirting:
                 item.add(start - left, 0.03, 0, skirting, x=(left + start) / 2)
             for low, high in ((0, bottom), (top, h)):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .catalogue import clutter, plumbing, seating, storage, tables
 from .dice import Dice
-from .item import CUSHION, CYLINDER, SHAPE, Item, Pose, block, spread
+from .item import CUSHION, CYLINDER, SHAPE, Item, Pose, block, sideways, spread
 from .room import Room
 
 Maker = Callable[[Dice], Item]
@@ -25,9 +25,13 @@ def draw_up(rng: Dice, room: Room, table: Item, chair: Item, edge: Pose, untidy:
     if rng.chance(untidy):
         out, turn = rng(0.2, 0.6), rng.about(1.9)
     x, y, _, yaw = edge.moved(rng.about(0.08), out, 0, math.pi + turn)
-    if room.beside(table, chair, x, y, yaw) and rng.chance(untidy / 6):
+    if not room.beside(table, chair, x, y, yaw):
+        return
+    if rng.chance(untidy / 4):
         coat = Item(None, 0.5, 0.2, 0.6).add(0.5, 0.2, -0.6, 0.04, CUSHION, soft=0.025)
         room.add(coat, chair.pose.moved(0, -chair.d / 2, chair.h))
+    if rng.chance(untidy / 5):
+        room.add(rng.pick(clutter.bag, clutter.heap)(rng), chair.pose.moved(0, 0, 0.48))
 
 
 def seat_around(rng: Dice, room: Room, table: Item, chair: Maker, sides: int = 4) -> None:
@@ -50,6 +54,24 @@ def dining_set(rng: Dice, room: Room, chair: Maker, longest: float = 2.1) -> Non
     table = tables.dining_table(rng, longest)
     if room.anywhere(table, by_wall=0.2, gap=0.03, around=0.6):
         seat_around(rng, room, table, seating.stool if table.h > 0.85 else chair, rng.pick(2, 4))
+
+
+def bar(rng: Dice, room: Room) -> None:
+    table = tables.bar_table(rng)
+    if room.anywhere(table, by_wall=0.2, gap=0.02, around=0.6):
+        seat_around(rng, room, table, matching(rng, seating.stool), sides=1)
+
+
+def desk_rows(rng: Dice, room: Room, chair: Maker) -> None:
+    """Desks of one model side by side, each with its own things, and perhaps with screens."""
+    screened = rng(1.1, 1.7) * rng.chance(0.5)
+    for desk in in_rows(rng, room, tables.desk, rng(1.1, 1.8), rng(0.02, 0.3)):
+        for x in rng.pick((), (0,), (-0.28, 0.28)):
+            room.add(clutter.screen(rng), desk.pose.moved(x, 0.2 - desk.d / 2, 0.75, x))
+        room.add(clutter.litter(rng, Item(None, desk.w, 0.6, 0), 0.75, 10), desk.pose)
+        if screened:
+            room.add(block(None, desk.w, 0.05, screened), desk.pose.moved(0, -desk.d / 2 - 0.03))
+        draw_up(rng, room, desk, chair(rng), Pose(rng.about(0.25), desk.d / 2), 0.5)
 
 
 def workplace(rng: Dice, room: Room, chair: Maker) -> None:
@@ -85,20 +107,25 @@ def bins(rng: Dice, room: Room) -> None:
 
 def sleeping_place(rng: Dice, room: Room) -> None:
     for bed in (seating.bed(rng) for _ in range(3)):
-        if room.against_wall(bed, gap=rng(0.05, 0.12), corner=0.8 if bed.w < 1.2 else 0.1):
-            _flank(rng, room, bed, matching(rng, storage.night_stand), 0.8)
-            if rng.chance(0.2):
-                room.beside(bed, seating.ottoman(rng), 0, bed.d / 2 + 0.36)
+        narrow, gap = bed.w < 1.2, rng(0.05, 0.15)
+        if narrow and rng.chance(0.4):
+            bed = sideways(bed, rng.pick(-1, 1))
+        if room.against_wall(bed, gap=gap, corner=0.7 if narrow else 0.1) or (
+            room.area > 30 and room.in_the_open(bed, 0.6)
+        ):
+            _flank(rng, room, bed, matching(rng, storage.night_stand), 0.5 if narrow else 0.85)
+            if bed.label and rng.chance(0.25):
+                room.beside(bed, seating.ottoman(rng), 0, bed.d / 2 + rng(0.36, 0.5))
             return
 
 
 def sitting_area(rng: Dice, room: Room) -> None:
     sofa, armchair = seating.sofa(rng), matching(rng, seating.armchair)
-    if not room.anywhere(sofa, by_wall=0.7, gap=rng(0.02, 0.2), around=0.4):
+    if not room.anywhere(sofa, by_wall=0.6, gap=rng(0.02, 0.2), around=0.4):
         return
     low = tables.coffee_table(rng) if rng.chance(0.88) else seating.ottoman(rng)
     y = min(sofa.d, 0.95) - sofa.d / 2 + rng(0.25, 0.55) + low.d / 2
-    if rng.chance(0.8) and (sofa.d < 1.1 or sofa.w - low.w > 1.5):
+    if rng.chance(0.8) and (sofa.d < 1.1 or sofa.w - low.w > 1.3):
         room.beside(sofa, low, rng.about(0.1), y, rng.about(0.1))
     _flank(rng, room, sofa, rng.pick(tables.end_table, tables.end_table, clutter.lamp), 0.4)
     for side in (-1, 1):
@@ -118,7 +145,9 @@ def kitchen_run(rng: Dice, room: Room, wet: bool) -> bool:
         units += [plumbing.stove(rng), plumbing.worktop(rng, rng(0.4, 1.2), d, h, None, bare=False)]
     if wet:
         units.append(storage.refrigerator(rng))
-    first, x, above = units[0], units[0].w / 2, rng(1.35, 1.5) if rng.chance(0.8) else 0
+    if rng.chance(0.2):
+        units.append(storage.wardrobe(rng))
+    first, x, above = units[0], units[0].w / 2, rng(1.3, 1.55) if rng.chance(0.8) else 0
     if len(units) > 1 and not room.is_free(first.pose.moved(side * (x + 0.3), 0), 0.5, 0.5, h):
         side = -side
     if rng.chance(0.45):  # turn the corner, under one worktop
@@ -133,9 +162,13 @@ def kitchen_run(rng: Dice, room: Room, wet: bool) -> bool:
             if not room.put(unit, pose, 0.6) and not room.against_wall(unit, front=0.6):
                 continue
         behind = unit.pose.moved(0, -d / 2 - 0.05, 1.8)
-        if above and unit.label == "cabinet" and not room.is_free(behind, 0.1, 0.1, 0.1):
-            upper = plumbing.wall_cabinet(rng, unit.w)
-            room.put(upper, unit.pose.moved(0, (upper.d - d) / 2, above))
+        is_worktop = unit.label == "cabinet" and unit.h == h
+        if above and is_worktop and not room.is_free(behind, 0.1, 0.1, 0.1):
+            upper = plumbing.wall_cabinet(rng, unit.w * rng.pick(1, 1, rng(0.4, 1)))
+            x_upper = side * (unit.w - upper.w) / 2
+            room.put(upper, unit.pose.moved(x_upper, (upper.d - d) / 2, above))
+    if units[-1] in room.items and rng.chance(0.4):
+        _flank(rng, room, units[-1], storage.garbagebin, 0.8)
     return True
 
 

@@ -98,6 +98,13 @@ def block(label: str | None, w: float, d: float, h: float, shape: Shape = BOX) -
     return Item(label, w, d, h).add(w, d, 0, h, shape)
 
 
+def sideways(item: Item, side: int) -> Item:
+    """The object turned to its left or right, as one that can be stood against a wall."""
+    holder = Item(None, item.d, item.w, item.h)
+    holder.attach(item, 0, 0, 0, side * math.pi / 2)
+    return holder
+
+
 def spread(length: float, step: float) -> list[tuple[float, float]]:
     """Centre and width of the equal bays, about a step wide, that fill a length centred on 0."""
     count = max(1, round(length / step))

@@ -1,7 +1,7 @@
 """Kinds of room, and how each is furnished."""
 
 from . import architecture, groups
-from .catalogue import clutter, openings, plumbing, seating, storage, tables
+from .catalogue import clutter, fixtures, openings, plumbing, seating, storage, tables
 from .dice import Dice
 from .groups import Maker, matching
 from .item import Item, block
@@ -12,18 +12,25 @@ def _along_walls(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
     """Stand furniture against the walls, with so many of each on average in a room of 12 m²."""
     for make, mean in expected.items():
         for _ in range(int(mean * (room.area / 12) ** 0.5 * rng(0.5, 1.5) + rng(0, 1))):
-            room.against_wall(make(rng), front=0.45, gap=rng(0.01, 0.08))
+            item = make(rng)
+            if not (rng.chance(0.07) and item.w < 1.4 and room.across_a_corner(item)):
+                room.against_wall(item, front=0.4, gap=rng(0.01, 0.1))
 
 
 def _hang(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
     for make, mean in expected.items():
         for _ in range(int(mean * rng(0, 2) + rng(0, 1))):
             item = make(rng)
-            room.against_wall(item, z=rng(1.25, 1.7) - item.h / 2, corner=0)
+            level = rng(1.65, 1.95) if item.label == "cabinet" else rng(1.2, 1.8)
+            room.against_wall(item, z=level - item.h / 2, corner=0.3 * (item.d > 0.2))
 
 
 def _chairs(rng: Dice, office: float) -> Maker:
     return matching(rng, seating.office_chair if rng.chance(office) else seating.side_chair)
+
+
+def _cupboard(rng: Dice) -> Item:
+    return plumbing.wall_cabinet(rng, rng(0.5, 2))
 
 
 def _mini_fridge(rng: Dice) -> Item:
@@ -35,9 +42,11 @@ def bedroom(rng: Dice, room: Room) -> None:
         groups.sleeping_place(rng, room)
         if rng.chance(0.55):
             groups.workplace(rng, room, _chairs(rng, 0.5))
-    _along_walls(rng, room, {storage.dresser: 0.9, storage.cabinet: 0.4, storage.bookshelf: 0.25})
+    _along_walls(rng, room, {storage.dresser: 0.9, storage.wardrobe: 0.4, storage.cabinet: 0.2})
+    _along_walls(rng, room, {storage.bookshelf: 0.25, fixtures.closet: 0.2, tables.console: 0.1})
     _along_walls(rng, room, {seating.armchair: 0.25, tables.end_table: 0.15, _mini_fridge: 0.12})
     _hang(rng, room, {openings.picture: 1.3, clutter.hanging: 0.5, openings.mirror: 0.2})
+    _hang(rng, room, {clutter.wall_shelf: 0.25, _cupboard: 0.12, clutter.television: 0.1})
 
 
 def living_room(rng: Dice, room: Room) -> None:
@@ -46,7 +55,8 @@ def living_room(rng: Dice, room: Room) -> None:
     if room.area > 18 and rng.chance(0.6):
         groups.dining_set(rng, room, _chairs(rng, 0))
     _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.4})
-    _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.1})
+    _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.15})
+    _along_walls(rng, room, {tables.console: 0.25, fixtures.fireplace: 0.12, clutter.piano: 0.06})
     _hang(rng, room, {openings.picture: 2, clutter.television: 0.25, clutter.wall_shelf: 0.3})
 
 
@@ -60,6 +70,8 @@ def kitchen(rng: Dice, room: Room) -> None:
         island = plumbing.worktop(rng, rng(1.2, 2.4), rng(0.6, 1), rng(0.9, 1.08), None, False)
         if room.in_the_open(island, 0.7):
             groups.seat_around(rng, room, island, matching(rng, seating.stool), sides=1)
+    elif rng.chance(0.25):
+        groups.bar(rng, room)
     if room.area > 10 and rng.chance(0.8):
         groups.dining_set(rng, room, _chairs(rng, 0), 1.8)
     _along_walls(rng, room, {storage.garbagebin: 0.9, storage.cabinet: 0.2, clutter.machine: 0.15})
@@ -78,14 +90,17 @@ def bathroom(rng: Dice, room: Room) -> None:
         toilet = plumbing.toilet(rng)
         if room.against_wall(toilet, front=0.4, gap=0.02, corner=0) and not wash:
             room.beside(toilet, block(None, 0.04, 1.3, 1.9), rng.pick(-0.48, 0.48), 0.32)
-        if not (rng.chance(0.7) and room.against_wall(plumbing.vanity(rng), front=0.4)):
+        if not (rng.chance(0.6) and room.against_wall(plumbing.vanity(rng), front=0.4)):
             room.against_wall(plumbing.washbasin(rng), front=0.3)
-    _along_walls(rng, room, {storage.garbagebin: 0.6})
+    _along_walls(rng, room, {storage.garbagebin: 0.6, storage.cabinet: 0.1})
     _hang(rng, room, {openings.mirror: 1, clutter.hanging: 1.2, clutter.fitting: 1.5})
+    _hang(rng, room, {plumbing.medicine_cabinet: 0.2, openings.picture: 0.15})
 
 
 def office(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.85)
+    if room.area > 22 and rng.chance(0.4):
+        groups.desk_rows(rng, room, chair)
     for _ in rng.times(1 + int(room.area / 14), 1 + int(room.area / 5)):
         groups.workplace(rng, room, chair)
     if rng.chance(0.35):
@@ -94,7 +109,7 @@ def office(rng: Dice, room: Room) -> None:
     _along_walls(rng, room, {storage.file_cabinet: 0.9, storage.bookshelf: 0.8, seating.sofa: 0.15})
     _along_walls(rng, room, {storage.cabinet: 0.5, _chairs(rng, 0.3): 1, clutter.machine: 0.2})
     _hang(rng, room, {clutter.board: 0.7, openings.picture: 0.6, clutter.wall_shelf: 0.4})
-    _hang(rng, room, {lambda rng: plumbing.wall_cabinet(rng, rng(0.8, 2)): 0.2})
+    _hang(rng, room, {_cupboard: 0.3})
 
 
 def meeting_room(rng: Dice, room: Room) -> None:
@@ -126,6 +141,8 @@ def lounge(rng: Dice, room: Room) -> None:
             groups.dining_set(rng, room, chair, rng(0.9, 1.7))
         elif room.in_the_open(low := rng.pick(tables.coffee_table, tables.end_table)(rng), 0.7):
             groups.seat_around(rng, room, low, matching(rng, seating.armchair))
+    if rng.chance(0.2):
+        groups.bar(rng, room)
     _along_walls(rng, room, {seating.sofa: 0.7, seating.ottoman: 0.5, chair: 1})
     _hang(rng, room, {openings.picture: 1.2, clutter.television: 0.3})
 
@@ -144,17 +161,37 @@ def utility_room(rng: Dice, room: Room) -> None:
     _hang(rng, room, {clutter.board: 0.3, clutter.fitting: 1, clutter.hanging: 0.5})
 
 
+def hall(rng: Dice, room: Room) -> None:
+    """A corridor, landing or entrance, with more doors than furniture."""
+    for _ in rng.times(1, 4):
+        architecture.add_door(rng, room)
+    architecture.add_structure(rng, room)
+    _along_walls(rng, room, {tables.console: 0.15, seating.ottoman: 0.2, storage.cabinet: 0.15})
+    _hang(rng, room, {openings.picture: 1.2, clutter.board: 0.4, clutter.hanging: 0.3})
+
+
+def showroom(rng: Dice, room: Room) -> None:
+    """A furniture shop, where nothing needs a wall."""
+    for _ in rng.times(2, 5):
+        rng.pick(groups.sleeping_place, groups.sitting_area)(rng, room)
+    groups.dining_set(rng, room, _chairs(rng, 0))
+    for _ in rng.times(2, 7):
+        make = rng.pick(storage.dresser, storage.dresser, storage.cabinet, seating.armchair)
+        room.anywhere(make(rng), by_wall=0.5, gap=0.05, around=0.3)
+    _hang(rng, room, {openings.picture: 2})
+
+
 def flat(rng: Dice, room: Room) -> None:
-    """A living room and kitchen, with a bathroom and a bedroom behind an inner wall."""
+    """A bathroom, with a bedroom, a kitchen and a living room that may be open to each other."""
     west, south, east, north = room.bounds
-    x, y = west + rng(2.6, 3.2), south + rng(1.7, 2.3)
+    x, y = west + rng(2.2, 3.2), south + rng(1.6, 2.3)
     architecture.divide(room, (x, south), (x, y))
     architecture.divide(room, (west, y), (x - 0.06, y))
     if rng.chance(0.5):
         architecture.divide(room, (x, y), (x, north))
     for furnish, zone in (
         (bathroom, (west, south, x - 0.06, y - 0.06)),
-        (bedroom, (west, y, x, north)),
+        (bedroom, (west, y, x + 0.3, north)),
         (kitchen, (x, south, east, y + 0.8)),
         (living_room, (x, y + 0.5, east, north)),
     ):
@@ -167,22 +204,25 @@ def flat(rng: Dice, room: Room) -> None:
 STRAYS: dict[Maker, float] = {
     clutter.bag: 4, clutter.cartons: 4, clutter.heap: 2, clutter.suitcase: 2, clutter.basket: 1,
     clutter.plant: 1.3, clutter.lamp: 1, clutter.contraption: 2, clutter.person: 0.3,
+    clutter.bicycle: 0.25, clutter.leaning: 1.2,
     seating.stool: 1, seating.ottoman: 0.4, seating.side_chair: 1, storage.garbagebin: 1.3,
 }  # fmt: skip
 
 # How often each kind occurs, its shortest and longest side, and the chance of curtains.
 KINDS = {
-    bedroom: (20, 2.8, 5.4, 0.55),
-    living_room: (13, 3.2, 6.5, 0.5),
+    bedroom: (20, 2.8, 5.6, 0.6),
+    living_room: (12, 3.2, 6.5, 0.55),
     kitchen: (10, 2.5, 5.2, 0.15),
-    bathroom: (14, 1.55, 3.2, 0.1),
-    office: (14, 2.6, 6.5, 0.1),
-    meeting_room: (8, 3.5, 7.0, 0.15),
-    classroom: (4, 4.5, 8.0, 0.15),
-    lounge: (8, 4.0, 9.0, 0.2),
+    bathroom: (11, 1.55, 3.2, 0.15),
+    office: (13, 2.6, 6.8, 0.15),
+    meeting_room: (6, 3.5, 7.0, 0.2),
+    classroom: (3, 4.5, 8.0, 0.15),
+    lounge: (6, 4.0, 9.0, 0.25),
+    hall: (4, 1.5, 9.0, 0.05),
+    showroom: (3, 6.0, 9.0, 0.1),
     library: (2, 4.0, 7.5, 0.1),
     utility_room: (3, 2.0, 5.0, 0.0),
-    flat: (6, 6.0, 8.5, 0.5),
+    flat: (9, 5.5, 8.0, 0.55),
 }
 
 
@@ -191,6 +231,8 @@ def furnished_room(rng: Dice) -> Room:
     _, shortest, longest, curtained = KINDS[furnish]
     w, d = rng(shortest, longest), rng(shortest, longest)
     room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), 0 if furnish is flat else 0.2)
+    if room.area > 18 and furnish is not flat and rng.chance(0.16):
+        architecture.sink_one_side(rng, room)
     # Plumbing has few places to go, so doors make way for it. Other furniture makes way for them.
     plumbed = furnish in (bathroom, flat)
     if plumbed:
@@ -202,7 +244,7 @@ def furnished_room(rng: Dice) -> Room:
     if rng.chance(0.45):
         groups.bins(rng, room)
     _hang(rng, room, {clutter.fitting: 0.7})
-    for _ in range(int(rng(0, 1) ** 1.5 * (1 + room.area**0.5 * 3.2))):
+    for _ in range(int(rng(0, 1) ** 1.5 * (1 + room.area**0.5 * 4.2))):
         item = rng.weighted(STRAYS)(rng)
         if room.area > 8 or item.h < 0.7:
             room.anywhere(item, by_wall=0.75, gap=rng(0, 0.25), around=0.0)

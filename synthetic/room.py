@@ -35,6 +35,7 @@ class Room:
 
     def __init__(self, rng: Dice, outline: list[tuple[float, float]], height: float) -> None:
         self.rng, self.height = rng, height
+        self.sunken = (0.0, 0.0)  # the width and depth of a lower floor along the east side
         self.outline = np.array(outline)  # (V, 2), counter-clockwise
         self.walls: list[Wall] = []
         self.items: list[Item] = []
@@ -108,6 +109,14 @@ class Room:
             out = gap + (0.25 if gap and attempt % 4 == 3 else 0)  # clear of a curtain or radiator
             pose = wall.pose.moved(x, item.d / 2 + out, z, self.rng.about(gap / 2) / item.w)
             if item.w <= wall.length and self.put(item, pose, front):
+                return True
+        return False
+
+    def across_a_corner(self, item: Item) -> bool:
+        for _ in range(TRIES // 4):
+            wall, _ = self.wall_spot(item.w)
+            corner = wall.pose.moved(-wall.length / 2, 0, 0, -math.pi / 4)
+            if self.put(item, corner.moved(0, (item.w + item.d) / 2 + 0.02)):
                 return True
         return False
 

@@ -26,10 +26,11 @@ class Scan(NamedTuple):
 
 
 def scan(rng: Dice, room: Room) -> Scan:
-    capture = rng.weighted({walked: 0.64, single_view: 0.31, tripod: 0.05})
+    capture = rng.weighted({walked: 0.65, single_view: 0.29, tripod: 0.06})
     bulk = np.random.default_rng(rng.getrandbits(64))
     field, dice = bulk.standard_normal((16**3, 4), np.float32), bulk.random(4096)
     parts, owners = placed_parts(room.items)
+    _vary(rng, bulk, parts)
     _spoil(rng, bulk, parts, owners, capture is walked)
     while True:
         sensor, views = capture(rng, room)
@@ -42,8 +43,10 @@ def scan(rng: Dice, room: Room) -> Scan:
     if capture is walked and rng.chance(0.6):
         # Simplified meshes spend fewer vertices on large flat faces.
         flat = np.sort(parts[:, HALF : HALF + 3])[:, 1] > 0.35
-        kept = kept[bulk.random(len(xyz)) < np.where(flat, rng(0.55, 1), 1)[source]]
-    kept = bulk.permutation(kept)[:MOST_POINTS]
+        kept = kept[bulk.random(len(xyz)) < np.where(flat, rng(0.4, 1), 1)[source]]
+    # Data sets keep a fixed number of points, so their large rooms are sparse.
+    share = rng(0.3, 1) if len(kept) > 20_000 and rng.chance(0.33) else 1
+    kept = bulk.permutation(kept)[: int(min(len(kept), MOST_POINTS) * share)]
 
     if capture is single_view:
         origin, tilt = Pose(*views[0][:4]), rng.about(0.05)
@@ -54,6 +57,9 @@ def scan(rng: Dice, room: Room) -> Scan:
     rotation = axes(lean, 0.0).T @ axes(lean, tilt) @ axes(origin.yaw, 0.0)
     xyz = xyz.take(kept, axis=0) - np.array(origin[:3], np.float32)
     xyz = xyz @ rotation.T.astype(np.float32)
+    if capture is walked:  # tracking drifts, and bends the floor
+        wave = np.array([rng.about(0.9), rng.about(0.9)], np.float32)
+        xyz[:, 2] += np.float32(0.17 * rng(0, 1) ** 4) * np.sin(xyz[:, :2] @ wave + rng(0, 7))
     return Scan(xyz, np.append(owners, -1)[source[kept]], origin, capture is single_view)
 
 
@@ -61,10 +67,12 @@ def walked(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
     """A hand-held depth camera whose frames are fused into one surface."""
     views, targets = [], _targets(room)
     tour = cycle(rng.sample(targets, len(targets)))
-    highest = rng.pick(-0.3, -0.1, 0.1, 0.2, 0.45)  # few people point it at the ceiling
+    highest = rng.pick(-0.3, -0.1, 0.1, 0.25, 0.45, 0.7)  # few people point it at the ceiling
+    hurried = room.area > 14 and rng.chance(0.18)  # past the furniture, with no look at the walls
     for _ in range(int(min(10, 5 + room.area / 8) * rng(0.7, 1.15))):
         x, y, yaw = *_standpoint(rng, room), rng(0, math.tau)
-        for i, pitch in enumerate((rng(-1.15, -0.6), rng(-0.7, highest), rng(-0.35, highest))):
+        pitches = rng(-1.15, -0.6), rng(-0.7, highest), rng(-0.35, highest)
+        for i, pitch in enumerate(pitches[: 1 if hurried else 3]):
             views.append((x, y, rng(1.2, 1.75), yaw + i * rng(1.6, 2.4), pitch))
         views += [_facing(rng, room, next(tour), rng(0.7, 1.8), tries=3) for _ in range(2)]
     spacing = min(0.052, 0.013 + 0.0048 * room.area**0.5) * rng(0.92, 1.12)
@@ -72,10 +80,11 @@ def walked(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
     short = rng.pick(0, 0, 0, 0.25, 0.7 if room.area > 25 else 0) * (room.area > 12)
     beyond = [math.copysign(rng(0.5, 1.2), side) + side for side in room.bounds]
     sides = [side * rng(0.45, 0.72) if rng.chance(short) else side for side in beyond]
-    top = rng.pick(9.0, 9.0, rng(1.9, 2.6), rng(1.4, 2.3))
-    sensor = Sensor(88, 72, 0.8, rng(2.6, 4.5), spacing, steepest=rng(6, 16), limits=(*sides, top))
-    sensor = sensor._replace(noise=rng(0, 0.0015), drift=rng(0, 0.12) ** 2, flying=rng(0, 0.2) ** 2)
-    return sensor._replace(ripple=rng(0.002, 0.008), warp=rng(0, 0.018)), views
+    top = rng.pick(9.0, 9.0, 9.0, rng(1.9, 2.6), rng(1.4, 2.3))
+    reach = rng(1.8, 2.6) if hurried else rng(2.6, 4.5)
+    sensor = Sensor(88, 72, 0.8, reach, spacing, steepest=rng(6, 16), limits=(*sides, top))
+    sensor = sensor._replace(noise=rng(0, 0.0015), drift=rng(0, 0.14) ** 2, flying=rng(0, 0.2) ** 2)
+    return sensor._replace(ripple=rng(0.001, 0.01), warp=rng(0, 0.022)), views
 
 
 def tripod(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
@@ -86,7 +95,8 @@ def tripod(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
         views += [(x, y, z, yaw + i * math.pi / 2, 0.0) for i in range(4)]
         views += [(x, y, z, yaw, side * math.pi / 2) for side in (-1, 1) if rng.chance(0.7)]
     sensor = Sensor(136, 136, 1.02, spacing=rng(0.025, 0.045), steepest=rng(10, 40))
-    return sensor._replace(flying=rng(0, 0.1), ripple=rng(0, 0.002)), views
+    sensor = sensor._replace(noise=rng(0, 0.03) ** 2, drift=rng(0, 0.12) ** 2)
+    return sensor._replace(flying=rng(0, 0.1), ripple=rng(0, 0.003)), views
 
 
 def single_view(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
@@ -96,8 +106,8 @@ def single_view(rng: Dice, room: Room) -> tuple[Sensor, list[View]]:
         sensor = sensor._replace(step=rng(0.0015, 0.0032), noise=rng(0.001, 0.003))
     else:
         sensor = sensor._replace(flying=rng(0, 0.4), noise=rng(0.0005, 0.003))
-    view = _facing(rng, room, rng.pick(*_targets(room)), rng(1.8, 4.0), tries=12)
-    return sensor._replace(ripple=rng(0.001, 0.007), warp=rng(0, 0.02)), [view]
+    view = _facing(rng, room, rng.pick(*_targets(room)), rng(1.6, 4.4), tries=12)
+    return sensor._replace(ripple=rng(0.001, 0.01), warp=rng(0, 0.025)), [view]
 
 
 def _targets(room: Room) -> list[Item]:
@@ -123,9 +133,9 @@ def _facing(rng: Dice, room: Room, target: Item, distance: float, tries: int) ->
         yaw = math.atan2(x - at.x, at.y - y) + rng.about(0.4)
         clear = room.is_free(Pose(x, y, 1.05, yaw).moved(0, 0.6), 0.6, 1.2, 0.6, walkway=True)
         options.append((abs(math.dist((x, y), at[:2]) - distance) + 1.5 * (not clear), x, y, yaw))
-    _, x, y, yaw, z = *min(options), rng(0.95, 1.7)
+    _, x, y, yaw, z = *min(options), rng(0.85, 1.7)
     pitch = math.atan2(at.z + target.h / 2 - z, math.dist((x, y), at[:2])) + rng.about(0.2)
-    return x, y, z, yaw, min(pitch, -0.06)
+    return x, y, z, yaw, min(pitch, rng(-0.15, 0.03))
 
 
 def placed_parts(items: list[Item]) -> tuple[np.ndarray, np.ndarray]:
@@ -141,6 +151,15 @@ def placed_parts(items: list[Item]) -> tuple[np.ndarray, np.ndarray]:
     return parts, owners
 
 
+def _vary(rng: Dice, bulk: np.random.Generator, parts: np.ndarray) -> None:
+    """Make every small part a little wrong, so that no construction can be learnt by heart."""
+    half, amount = parts[:, HALF : HALF + 3], rng(0, 1)
+    small = np.abs(half).max(axis=1, keepdims=True) < 0.5
+    errors = bulk.uniform(-amount, amount, (2, len(parts), 3)) * small
+    half *= 1 + 0.12 * errors[0]
+    parts[:, :3] += 0.012 * errors[1]
+
+
 def _spoil(
     rng: Dice, bulk: np.random.Generator, parts: np.ndarray, owners: np.ndarray, fused: bool
 ) -> None:
@@ -149,6 +168,6 @@ def _spoil(
     half[:] = np.maximum(np.abs(half), 0.002)
     dark, shiny = bulk.random((2, owners[-1] + 1))[:, owners]
     middle = np.sort(half)[:, 1]
-    parts[:, LOSS] += dark**6 * rng(0, 0.55) * np.where(middle > 0.6, 0.12, 1)
+    parts[:, LOSS] += dark**6 * rng(0, 0.55) * np.where(middle > 0.6, 0.18, 1)
     parts[:, LOSS] += (middle < 0.019) * (shiny + rng(0, 1)) * rng(0.2, 0.7)
-    half += rng(0.002, 0.009) if fused else 0.0
+    half += rng(0.002, 0.013) if fused else 0.0

@@ -162,11 +162,14 @@ def test_fusion_evens_out_near_and_far_views():
 @pytest.mark.parametrize(
     ("single_view", "box"),
     # Only the front is seen, as 62 pixels that are 16 mm apart.
-    [(False, (0, 2, 0.5, 0.976, 0.03, 0.976, 0)), (True, (0, 2.3, 0.5, 1, 0.6, 1, 0))],
+    [
+        (False, (0, 2, 0.5, 0.976, 0.02 + 0.07 * 0.976, 0.976, 0)),
+        (True, (0, 2.3, 0.5, 1, 0.6, 1, 0)),
+    ],
 )
 def test_rooms_box_what_was_seen_and_single_views_the_whole(single_view, box):
     seen = at(block("cabinet", 1, 0.6, 1), 0, 2.3)
-    peeping = at(block("dresser", 1, 0.5, 1), 0.35, 3.25)
+    peeping = at(block("dresser", 1, 0.5, 1), 0.31, 3.25)
     xyz, owners = capture([seen, peeping], [(0, 0, 0.5, 0, 0)])
     scene = annotate("", [seen, peeping], Scan(xyz, owners, Pose(), single_view))
     assert (owners == 1).sum() > 30

@@ -79,6 +79,25 @@ def contraption(rng: Dice) -> Item:
     return item
 
 
+def bicycle(rng: Dice) -> Item:
+    item, wheel = Item(None, 1.7, 0.5, 1.05), (1, 0, 1, 0, 1)
+    item.add(0.68, 0.04, 0, 0.68, wheel, x=0.52, loss=rng(0.3, 0.7), mirror=True)
+    item.add(0.7, 0.05, 0.35, 0.8, loss=0.5).add(0.25, 0.14, 0.88, 0.95, PILLOW, x=-0.25)
+    return item.add(0.05, 0.05, 0.5, 1.0, x=0.42).add(0.06, 0.5, 0.98, 1.04, x=0.42)
+
+
+def leaning(rng: Dice) -> Item:
+    """A board, ladder, guitar or broom that leans on a wall."""
+    item = Item(None, w := rng.triangular(0.06, 0.9, 0.3), 0.3, h := rng(0.6, 1.7))
+    shape = rng.pick(BOX, BALL, CUSHION)
+    return item.add(w, rng(0.03, 0.14), 0, h, shape, pitch=0.25 / h, loss=rng(0, 0.7) ** 2)
+
+
+def piano(rng: Dice) -> Item:
+    item = Item(None, w := rng(1.4, 1.55), 0.6, h := rng(1.1, 1.3)).add(w, 0.35, 0, h, y=-0.125)
+    return litter(rng, item.add(w, 0.25, 0.62, 0.74, y=0.175), h, 8, -0.125, 0.35)
+
+
 def screen(rng: Dice, w: float = 0.0) -> Item:
     w, foot = w or rng(0.4, 0.65), rng(0.05, 0.16)
     item = Item(None, w, 0.2, foot + w * 0.6).add(0.22, 0.18, 0, 0.02).add(0.06, 0.04, 0, 0.3)
@@ -92,7 +111,7 @@ def appliance(rng: Dice) -> Item:
 
 def trinket(rng: Dice) -> Item:
     """Something that is left on a table."""
-    kind = rng.weighted({"papers": 4, "bottle": 4, "lump": 3, "laptop": 0.7, "plant": 0.5})
+    kind = rng.weighted({"papers": 4, "bottle": 4, "lump": 4, "laptop": 0.7, "plant": 0.6})
     if kind == "papers":
         return block(None, rng(0.18, 0.36), rng(0.14, 0.26), rng(0.1, 0.4) ** 2)
     if kind == "bottle":
@@ -101,24 +120,17 @@ def trinket(rng: Dice) -> Item:
         return block(None, 0.33, 0.23, 0.02).add(0.33, 0.015, 0, 0.23, y=-0.14, pitch=0.3)
     if kind == "plant":
         return plant(rng, rng(0.25, 0.6))
-    item = Item(None, rng(0.1, 0.32), rng(0.1, 0.25), rng(0.06, 0.24))
-    return item.add(item.w, item.d, 0, item.h, rng.pick(BOX, PILLOW, BUCKET), soft=0.015)
+    item = Item(None, rng(0.1, 0.42), rng(0.1, 0.3), rng.triangular(0.05, 0.42, 0.1))
+    return item.add(item.w, item.d, 0, item.h, rng.pick(BOX, PILLOW, BUCKET), soft=rng(0, 0.03))
 
 
 def litter(rng: Dice, host: Item, z: float, density: float, y: float = 0.0, d: float = 0) -> Item:
     """Leave things on a surface: at most `density` to the square metre, and often none."""
     d = d or host.d
-    for _ in range(int(max(0, rng(-0.3, 1)) * density * host.w * d + rng(0, 0.9))):
+    for _ in range(int(max(0, rng(-0.3, 1.4)) * density * host.w * d + rng(0, 0.9))):
         x, offset = rng(-0.4, 0.4) * (host.w - 0.15), rng(-0.4, 0.4) * (d - 0.15)
         host.attach(trinket(rng), x, y + offset, z, rng.pick(0, rng(0, 6.3)))
     return host
-
-
-def radiator(rng: Dice) -> Item:
-    item = Item(None, rng(0.6, 1.9), rng(0.09, 0.26), rng(0.3, 0.75))
-    for x, bay in spread(item.w, rng.pick(0.12, 3, 3)):
-        item.add(bay - 0.03, item.d, 0.08, item.h, x=x)
-    return item
 
 
 def machine(rng: Dice) -> Item:
@@ -127,19 +139,6 @@ def machine(rng: Dice) -> Item:
     item.add(w, d, 0.03, h * 0.75).add(w * 0.8, d * 0.7, h * 0.7, h, y=-0.05)
     item.add(w * 0.7, 0.16, h * 0.25, h * 0.25 + w * 0.6, BALL, y=d / 2)
     return item.add(w * rng(0.6, 1.2), d, h * 0.86, h * 0.96, CUSHION, pitch=rng.about(0.15))
-
-
-def stairs(rng: Dice) -> Item:
-    item = Item(None, 0.27 * len(steps := rng.times(3, 9)), rng(0.8, 1.2), 0.18 * len(steps))
-    for step in steps:
-        item.add(item.w - 0.27 * step, item.d, 0.18 * step, 0.18 * (step + 1), x=0.135 * step)
-    return item
-
-
-def partition(rng: Dice) -> Item:
-    """A screen, a half wall or a board on wheels."""
-    item = Item(None, w := rng(0.9, 2.8), d := rng(0.04, 0.15), h := rng(0.9, 1.95))
-    return item.add(w, d, rng.pick(0, h * 0.4), h).add(0.05, d, 0, h, x=w / 2, mirror=True)
 
 
 def hanging(rng: Dice) -> Item:

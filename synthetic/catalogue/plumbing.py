@@ -22,11 +22,13 @@ def _with_tap(rng: Dice, item: Item) -> Item:
 
 def washbasin(rng: Dice) -> Item:
     """A sink that hangs on the wall or stands on a pedestal."""
-    item = Item("sink", w := rng(0.42, 0.66), d := rng(0.38, 0.54), h := rng(0.78, 0.9))
+    item = Item("sink", w := rng(0.4, 0.75), d := rng(0.34, 0.56), h := rng(0.74, 0.92))
     item.add(w, d, h - rng(0.14, 0.24), h, rng.pick(BOWL, TUB, ROUNDED, BOX), hollow=rng(0.7, 0.86))
     item.add(w * 0.95, 0.11, h - 0.1, h + rng(0, 0.06), y=0.055 - d / 2)
-    stem, bottom = rng.pick((0.19, 0), (0.07, 0.45))
-    item.attach(block(None, stem, stem, h - 0.2 - bottom, CYLINDER), 0, -0.08, bottom)
+    if rng.chance(0.5):  # the pedestal is part of the sink, and a waste pipe is not
+        item.add(rng(0.15, 0.3), rng(0.15, 0.25), 0, h - 0.15, rng.pick(CYLINDER, TUB), y=-0.06)
+    else:
+        item.attach(block(None, 0.07, 0.07, h - 0.65, CYLINDER), 0, -0.08, 0.45)
     return _with_tap(rng, item)
 
 
@@ -38,7 +40,8 @@ def worktop(rng: Dice, w: float, d: float, h: float, basin: Item | None, bare: b
         base.add(w, d - 0.1, 0, 0.1, y=-0.05).add(w, d - 0.05, 0.1, h - 0.22, y=-0.025)
         base.add(w, 0.02, 0.1, h - thickness, y=d / 2 - 0.05)
         base.add(0.02, d - 0.05, 0.1, h - thickness, x=w / 2 - 0.01, y=-0.025, mirror=True)
-        fronts(base, w, 0.1, h - 0.05, rng(0.4, 0.6), rng.pick(1, 1, 0.27), 0, d / 2 - 0.04)
+        if rng.chance(0.5):
+            fronts(base, w, 0.1, h - 0.05, rng(0.4, 0.6), rng.pick(1, 1, 0.27), 0, d / 2 - 0.04)
     base.attach(top, 0, 0, h)
     if rng.chance(0.6):
         top.add(w, 0.025, 0, rng(0.08, 0.14), y=0.012 - d / 2)
@@ -76,7 +79,11 @@ def stove(rng: Dice) -> Item:
 
 
 def wall_cabinet(rng: Dice, w: float) -> Item:
-    return carcass("cabinet", w, rng(0.3, 0.38), rng(0.55, 0.95), 0, 2)
+    return carcass(rng, "cabinet", w, rng(0.26, 0.42), rng(0.45, 1.05), 0, 2)
+
+
+def medicine_cabinet(rng: Dice) -> Item:
+    return carcass(rng, "cabinet", rng(0.35, 0.9), rng(0.12, 0.28), rng(0.5, 0.9), 0, 2)
 
 
 def toilet(rng: Dice) -> Item:

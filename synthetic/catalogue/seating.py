@@ -4,7 +4,7 @@ import math
 
 from ..dice import Dice
 from ..item import ARCH, BOX, CUSHION, CYLINDER, PILLOW, ROLL, ROUNDED, Item, spread
-from .clutter import heap, pillow
+from .clutter import bag, heap, pillow
 
 
 def side_chair(rng: Dice) -> Item:
@@ -103,15 +103,15 @@ def _armrests(rng: Dice, chair: Item, seat: float, posts: tuple[float, ...]) -> 
 
 def sofa(rng: Dice) -> Item:
     w, d = rng.triangular(1.25, 2.8, 1.9), rng(0.74, 1.05)
-    if w < 1.9 or rng.chance(0.65):
+    if w < 1.8 or rng.chance(0.6):
         return _upholstered(rng, "sofa", w, d)
-    return _upholstered(rng, "sofa", w + rng(0, 0.8), d, wing=rng(0.55, 1.7))
+    return _upholstered(rng, "sofa", w + rng(0, 0.8), d, wing=rng(0.5, 1.9))
 
 
 def _upholstered(rng: Dice, label: str, w: float, d: float, wing: float = 0.0) -> Item:
     """A padded seat of any width. A wing makes it L-shaped: a chaise, or a corner sofa if long."""
-    seat, h, foot = rng(0.38, 0.5), rng(0.66, 1.0), rng.pick(0.02, rng(0.04, 0.22))
-    item, y, soft = Item(label, w, d + wing, h), -wing / 2, rng(0.002, 0.016)
+    seat, h, foot = rng(0.36, 0.53), rng(0.62, 1.08), rng.pick(0.02, rng(0.04, 0.22))
+    item, y, soft = Item(label, w, d + wing, h), -wing / 2, rng(0.002, 0.02)
     arm = rng(0.07, 0.14 + w * 0.08) if rng.chance(0.86) else 0
     back, lean, padding = rng(0.12, 0.26), rng(0.05, 0.35), rng.pick(CUSHION, CUSHION, ROLL, BOX)
     item.add(0.05, 0.05, 0, foot, x=w / 2 - 0.06, y=y + d / 2 - 0.08, mirror=True)
@@ -129,21 +129,29 @@ def _upholstered(rng: Dice, label: str, w: float, d: float, wing: float = 0.0) -
             item.add(d, arm + 0.06, top - 0.16, top + 0.02, ROLL, x=x, y=y, yaw=1.571, mirror=True)
     if wing:
         side = rng.pick(-1, 1)
-        item.add(d * 0.9, wing + 0.2, foot, seat, x=side * (w - d * 0.9) / 2, y=d / 2 - 0.1)
+        x = side * (w - d * 0.9) / 2
+        item.add(d * 0.9, wing + 0.2, foot, seat, x=x, y=d / 2 - 0.1, soft=soft)
         if wing > 0.9:
-            item.add(back + 0.14, d + wing, foot, h, ROUNDED, x=side * (w / 2 - 0.16), soft=soft)
+            item.add(back + 0.14, d + wing, foot, h, x=side * (w / 2 - 0.16), soft=soft)
+            if arm and rng.chance(0.7):
+                item.add(d * 0.9, arm, foot, top, shape, x=x, y=(item.d - arm) / 2)
+            for _ in rng.times(0, 2):
+                cushion, at = pillow(rng, 0.45, rng(0.2, 0.8)), rng(0, item.d / 2 - 0.3)
+                item.attach(cushion, side * (w / 2 - 0.45), at, seat, side * math.pi / 2)
     for _ in rng.times(0, int(w * 1.5)):
         x, rest = rng(-0.4, 0.4) * (w - 0.4), y - d / 2 + back + 0.2
         item.attach(pillow(rng, rng(0.35, 0.5), rng(0.2, 0.8)), x, rest, seat, rng.about(0.7))
-    if rng.chance(0.2):
-        item.attach(heap(rng), rng(-0.3, 0.3) * w, y + 0.1, seat - 0.03, rng(0, 3))
+    for _ in range(rng.pick(0, 0, 0, 1, 2)):
+        item.attach(
+            rng.pick(heap, heap, bag)(rng), rng(-0.3, 0.3) * w, y + 0.1, seat - 0.03, rng(0, 3)
+        )
     return item
 
 
 def bed(rng: Dice) -> Item:
     w, d = rng.pick(0.95, 1.0, 1.4, 1.55, 1.6, 1.9) + rng.about(0.1), rng(1.92, 2.2)
-    top = rng.triangular(0.3, 0.85, 0.58)
-    head = top + rng.triangular(0.1, 0.95, 0.4) if rng.chance(0.78) else 0
+    top = rng.triangular(0.28, 0.95, 0.58)
+    head = top + rng.triangular(0.1, 1.3, 0.35) if rng.chance(0.78) else 0
     item, under = Item("bed", w, d, max(top, head)), rng.pick(0.02, rng(0.2, 1) * (top - 0.28))
     item.legs(top - 0.2, 0.06)
     item.add(w, d, under, top - 0.2)
@@ -156,7 +164,7 @@ def bed(rng: Dice) -> Item:
         x, y, high = rng.about(w / 4), rng(-0.2, 0.5), top + rng(0.08, 0.22)
         item.add(w * 0.6, rng(0.4, 0.9), top - 0.1, high, PILLOW, x=x, y=y, yaw=y, soft=0.035)
     thickness, shape, slatted = rng(0.04, 0.12), rng.pick(BOX, BOX, ARCH), rng.chance(0.3)
-    foot = min(head, top + rng(-0.05, 0.3)) if rng.chance(0.35) else 0
+    foot = min(head, top + rng(-0.1, 0.4)) if rng.chance(0.4) else 0
     for y, high in ((-d / 2, head), (d / 2, foot)):
         if high and slatted:
             item.add(w, 0.04, high - 0.09, high, y=y)
@@ -175,8 +183,9 @@ def bed(rng: Dice) -> Item:
         for x, bay in spread(w - 0.1, 0.75):
             y = -d / 2 + 0.27 + row * 0.17
             item.attach(pillow(rng, min(bay, 0.8), lean), x, y, top, rng.about(0.25))
-    if rng.chance(0.3):
-        item.attach(heap(rng), rng.about(w / 3), rng(-0.2, 0.7), top, rng(0, 3))
+    for _ in range(rng.pick(0, 0, 0, 1, 1, 3)):
+        thing = rng.pick(heap, heap, bag)(rng)
+        item.attach(thing, rng.about(w / 2), rng(-0.3, 0.8), top, rng(0, 3))
     return item
 
 
@@ -188,7 +197,7 @@ def stool(rng: Dice) -> Item:
 
 
 def ottoman(rng: Dice) -> Item:
-    """A padded footstool or bench."""
-    item = Item(None, rng.pick(rng(0.4, 0.8), rng(0.9, 1.5)), rng(0.38, 0.6), rng(0.36, 0.5))
+    """A padded footstool, bench or blanket chest."""
+    item = Item(None, rng.pick(rng(0.4, 0.8), rng(0.9, 1.5)), rng(0.38, 0.65), rng(0.36, 0.6))
     item.legs(0.3, 0.05, inset=0.04)
-    return item.add(item.w, item.d, rng(0.02, 0.28), item.h, CUSHION, soft=0.006)
+    return item.add(item.w, item.d, rng(0.02, 0.28), item.h, rng.pick(CUSHION, BOX), soft=0.006)

@@ -2,7 +2,7 @@
 
 from ..dice import Dice
 from ..item import BOX, BUCKET, CUSHION, CYLINDER, PILLOW, ROUNDED, TUB, Item, block, spread
-from .clutter import appliance, cartons, lamp, litter, screen
+from .clutter import appliance, bag, cartons, lamp, litter, screen
 
 
 def fronts(
@@ -17,24 +17,37 @@ def fronts(
                 item.add(0.12, 0.03, z - 0.015, z + 0.015, x=at, y=y + 0.03)
 
 
-def carcass(label: str | None, w: float, d: float, h: float, foot: float, row: float) -> Item:
+def carcass(rng: Dice, label: str, w: float, d: float, h: float, foot: float, row: float) -> Item:
     """A closed piece with fronts, on a plinth or, if that would be tall, on legs."""
-    item = Item(label, w, d, h).add(w, d - 0.03, foot, h, y=-0.015)
+    flush = rng.chance(0.3 if row < 0.3 else 0.55)  # few scans show the gaps between doors
+    item = Item(label, w, d, h).add(w, d - (0 if flush else 0.03), foot, h, y=-0.015)
     if foot > 0.11:
         item.legs(foot, 0.045)
     elif foot:
         item.add(w, d - 0.08, 0, foot, y=-0.04)
-    fronts(item, w, foot, h - 0.02, 0.5 if row > 0.3 else 0.7, row, 0, d / 2 - 0.025)
+    if not flush:
+        fronts(item, w, foot, h - 0.02, 0.5 if row > 0.3 else 0.7, row, 0, d / 2 - 0.025)
+    return item
+
+
+def wardrobe(rng: Dice) -> Item:
+    """Or a larder, or lockers."""
+    w, d, h = rng.triangular(0.4, 2.2, 0.9), rng(0.35, 0.66), rng(1.6, 2.3)
+    item = carcass(rng, "cabinet", w, d, h, rng(0, 0.1), rng.pick(0.9, 2.5))
+    if rng.chance(0.3):  # a cornice
+        item.add(w + 0.08, d + 0.06, h - 0.07, h)
+    if h < 2 and rng.chance(0.4):
+        item.attach(rng.pick(cartons, bag)(rng), rng.about(w / 3), 0, h)
     return item
 
 
 def cabinet(rng: Dice) -> Item:
     """A sideboard or a tall cupboard."""
-    if rng.chance(0.45):
-        item = carcass("cabinet", rng(0.5, 1.8), rng(0.4, 0.65), rng(1.5, 2.2), rng(0, 0.1), 1.6)
-    else:
-        item = carcass("cabinet", rng(0.5, 2.0), rng(0.35, 0.6), rng(0.55, 1.1), rng(0, 0.15), 2)
-    if item.h < 1 and rng.chance(0.15):  # with open shelves on top
+    if rng.chance(0.4):
+        return wardrobe(rng)
+    w, d, h = rng(0.45, 2.2), rng(0.33, 0.65), rng.triangular(0.5, 1.5, 0.8)
+    item = carcass(rng, "cabinet", w, d, h, rng(0, 0.15), 2)
+    if item.h < 1 and rng.chance(0.2):  # with open shelves on top
         bottom, item.h, y = item.h, rng(1.6, 2.1), 0.15 - item.d / 2
         shelves(rng, item, 0.3, bottom, 0.3, y)
         item.add(0.03, 0.3, bottom, item.h, x=item.w / 2, y=y, mirror=True)
@@ -45,22 +58,22 @@ def cabinet(rng: Dice) -> Item:
 
 def file_cabinet(rng: Dice) -> Item:
     w, d = rng.pick((rng(0.37, 0.48), rng(0.5, 0.72)), (rng(0.75, 1.05), 0.48))
-    item = carcass("cabinet", w, d, rng.pick(2, 2, 3, 4) * rng(0.3, 0.36), 0, 0.33)
+    item = carcass(rng, "cabinet", w, d, rng.pick(2, 2, 3, 4) * rng(0.3, 0.36), 0, 0.33)
     return litter(rng, item, item.h, 8)
 
 
 def media_unit(rng: Dice) -> Item:
     w, d, h = rng(0.9, 2.0), rng(0.38, 0.52), rng(0.4, 0.7)
-    item = carcass("cabinet", w, d, h, rng(0, 0.18), 1)
+    item = carcass(rng, "cabinet", w, d, h, rng(0, 0.18), 1)
     item.attach(screen(rng, min(w, rng(0.7, 1.4))), 0, -0.05, h, rng.about(0.2))
     return litter(rng, item, h, 4)
 
 
 def dresser(rng: Dice) -> Item:
-    w, h = rng.pick((rng(0.65, 1.0), rng(0.72, 1.4)), (rng(1.0, 1.75), rng(0.72, 1.05)))
-    item = carcass("dresser", w, d := rng(0.42, 0.58), h, rng(0.02, 0.18), rng(0.19, 0.28))
+    w, h = rng.pick((rng(0.6, 1.1), rng(0.7, 1.5)), (rng(1.0, 1.85), rng(0.7, 1.15)))
+    item = carcass(rng, "dresser", w, d := rng(0.42, 0.62), h, rng(0.02, 0.18), rng(0.19, 0.28))
     item.add(w + rng(0, 0.06), d + rng(0, 0.05), h - 0.03, h + 0.005)
-    if h < 1.05 and rng.chance(0.25):  # a mirror, whose glass returns nothing
+    if w > h and rng.chance(0.35):  # a mirror, whose glass returns nothing
         top = h + rng(0.7, 1.05)
         item.add(w * 0.7, 0.04, h, top, y=0.02 - d / 2)
         item.add(w * 0.7 - 0.14, 0.04, h + 0.07, top - 0.07, y=0.03 - d / 2, loss=1)
@@ -70,13 +83,14 @@ def dresser(rng: Dice) -> Item:
 
 
 def night_stand(rng: Dice) -> Item:
-    w, d, h = rng(0.38, 0.7), rng(0.35, 0.52), rng(0.45, 0.76)
+    w, d, h = rng(0.36, 0.8), rng(0.34, 0.56), rng(0.42, 0.84)
     foot = rng.pick(rng(0, 0.16), rng(0, 0.16), h - rng(0.15, 0.25))
-    item = carcass("night_stand", w, d, h, foot, 0.22).add(w + 0.03, d + 0.02, h - 0.025, h)
+    item = carcass(rng, "night_stand", w, d, h, foot, 0.22)
+    item.add(w + 0.03, d + 0.02, h - 0.025, h)
     if foot > 0.2 and rng.chance(0.7):
         item.add(w, d, 0.08, 0.12).add(0.02, d, 0.1, h, x=w / 2, mirror=True)
     if rng.chance(0.65):
-        item.attach(lamp(rng, rng(0.35, 0.75)), rng.about(0.15), -0.06, h)
+        item.attach(lamp(rng, rng(0.3, 0.85)), rng.about(0.15), -0.06, h)
     return litter(rng, item, h, 12)
 
 
@@ -88,7 +102,7 @@ def shelves(rng: Dice, item: Item, d: float, bottom: float, full: float, y: floa
         for x, bay in spread(item.w - 0.04, max(0.25, item.w / 6)):
             if rng.chance(full):
                 top = z + height * rng(0.4, 0.88)
-                item.add(bay * rng(0.6, 1), d * rng(0.5, 0.95), z, top, x=x, y=y, soft=0.007)
+                item.add(bay * rng(0.6, 1), d * rng(0.5, 0.95), z, top, x=x, y=y, soft=0.012)
     item.add(item.w, d, item.h - 0.025, item.h, y=y)
 
 
@@ -115,15 +129,19 @@ def rack(rng: Dice) -> Item:
 
 
 def refrigerator(rng: Dice, mini: bool = False) -> Item:
-    w, d, h = rng(0.58, 0.92), rng(0.62, 0.8), rng(1.45, 1.88)
+    w, d, h = rng(0.55, 0.98), rng(0.6, 0.85), rng(1.4, 1.9)
     if mini:
         w, d, h = rng(0.44, 0.56), rng(0.45, 0.58), rng(0.5, 0.95)
     item = Item("refrigerator", w, d, h).add(w, d - 0.08, 0.02, h, y=-0.04)
     split, shine = h * (0.97 if mini else rng.pick(0.35, 0.68, 0.7)), rng(0, 0.7) ** 2
     for bottom, top in ((0.07, split - 0.01), (split + 0.01, h)):
         item.add(w, 0.1, bottom, top, rng.pick(BOX, ROUNDED), y=d / 2 - 0.05, loss=shine)
-    if not mini:
+    if not mini and rng.chance(0.7):
         item.add(0.04, 0.05, h * 0.42, h * 0.85, x=rng.pick(-0.4, 0, 0.4) * w, y=d / 2 + 0.03)
+    if not mini and rng.chance(0.4):  # built in, under a cupboard
+        above = carcass(rng, "cabinet", w, deep := rng(0.32, d - 0.1), rng(0.3, 0.55), 0, 2)
+        item.attach(above, 0, (deep - d) / 2, h + rng(0.02, 0.1))
+        return item
     if rng.chance(0.4):
         item.attach(appliance(rng), 0, -0.05, h)
     return litter(rng, item, h, 7)
@@ -131,11 +149,11 @@ def refrigerator(rng: Dice, mini: bool = False) -> Item:
 
 def garbagebin(rng: Dice) -> Item:
     h = rng.pick(rng(0.24, 0.42), rng(0.28, 0.45), rng(0.45, 0.7), rng(0.6, 1.0))
-    w, shape = 0.15 + h * rng(0.25, 0.55), rng.pick(BUCKET, CYLINDER, TUB, TUB, ROUNDED)
+    w, shape = 0.15 + h * rng(0.25, 0.55), rng.pick(BUCKET, CYLINDER, TUB, TUB, ROUNDED, BOX)
     d = w if shape in (BUCKET, CYLINDER) else w * rng(0.55, 0.95)
-    if rng.chance(0.5 * h):  # with a lid
+    if rng.chance(0.1 + 0.5 * h):  # with a lid
         return block("garbagebin", w, d, h, shape).add(w, d, h - 0.08, h + rng(0, 0.08), CUSHION)
-    item = Item("garbagebin", w, d, h).add(w, d, 0, h, shape, hollow=0.88, soft=rng(0, 0.008))
+    item = Item("garbagebin", w, d, h).add(w, d, 0, h, shape, hollow=0.88, soft=rng(0, 0.014))
     if rng.chance(0.5):
         item.add(w * 0.75, d * 0.75, 0.05, h * rng(0.5, 1.1), PILLOW, soft=0.02)
     return item

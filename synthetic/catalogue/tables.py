@@ -2,7 +2,7 @@
 
 from ..dice import Dice
 from ..item import BOX, CYLINDER, ROUNDED, Item, Shape
-from .clutter import appliance, lamp, litter, screen
+from .clutter import appliance, bag, basket, heap, lamp, litter, screen
 from .storage import fronts, shelves
 
 
@@ -27,7 +27,7 @@ def table(rng: Dice, w: float, d: float, h: float, shape: Shape = BOX) -> Item:
         item.add(0.06, d * 0.8, 0, 0.05, x=x, mirror=True)
     if rng.chance(0.06):  # a cloth, or a solid sided table
         item.add(w, d, rng(0, 0.6) * h, h, shape, soft=rng.pick(0, 0.012))
-    return litter(rng, item, h, rng.pick(1, 3, 8))
+    return litter(rng, item, h, rng.pick(1, 3, 9))
 
 
 def dining_table(rng: Dice, longest: float = 2.2) -> Item:
@@ -36,6 +36,17 @@ def dining_table(rng: Dice, longest: float = 2.2) -> Item:
         return table(rng, w := rng(0.6, min(1.4, longest)), w, h, rng.pick(BOX, CYLINDER, CYLINDER))
     w, shape = rng(0.5, 1) * longest, rng.weighted({BOX: 8, ROUNDED: 2, CYLINDER: 0.7})
     return table(rng, w, min(w, rng(0.55, 0.85) + 0.13 * w), h, shape)
+
+
+def bar_table(rng: Dice) -> Item:
+    """A long, high top on legs or on a half wall."""
+    item = table(rng, w := rng(1.2, 2.8), d := rng(0.4, 0.75), h := rng(0.9, 1.15))
+    return item.add(w, d * rng(0.2, 0.6), 0, h - 0.02, y=-d / 5) if rng.chance(0.4) else item
+
+
+def console(rng: Dice) -> Item:
+    """A narrow table that stands by a wall."""
+    return table(rng, rng(0.7, 1.8), rng(0.32, 0.6), rng(0.42, 0.85))
 
 
 def coffee_table(rng: Dice) -> Item:
@@ -73,10 +84,12 @@ def desk(rng: Dice) -> Item:
         item.h = h + rng(0.45, 1.0)
         shelves(rng, item, 0.28, item.h - 0.33, 0.6, y - d / 2 + 0.14)
         item.add(0.03, 0.28, h, item.h, x=w / 2, y=y - d / 2 + 0.14, mirror=True)
-    for x in rng.pick((), (0,), (0,), (-0.28, 0.28)):
+    for x in rng.pick((), (), (0,), (0,), (-0.28, 0.28)):
         item.attach(screen(rng), x + rng.about(w / 5), y - d * rng(0.1, 0.3), h, x + rng.about(0.4))
         item.attach(Item(None, 0.44, 0.15, 0.03).add(0.44, 0.15, 0, 0.03), 0, y + d / 4, h)
     if rng.chance(0.35):
         extra = lamp(rng, rng(0.35, 0.55)) if rng.chance(0.5) else appliance(rng)
         item.attach(extra, side * (w / 2 - 0.25), y - 0.1, h)
-    return litter(rng, item, h, 10, y, d)
+    for _ in range(rng.pick(0, 0, 1, 2)):  # stowed underneath
+        item.attach(rng.pick(bag, basket, heap)(rng), rng.about(w / 2), y, 0, rng.about(1))
+    return litter(rng, item, h, 12, y, d)
