@@ -125,9 +125,8 @@ def _cost(block: nn.Module, xyz: Tensor, features: Tensor, plain: bool) -> tuple
     with pointnet2.plain_layers(plain):
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             block(xyz, features)
-        return milliseconds(lambda: block(xyz, features).backward(gradient), 3), sum(
-            kept.values()
-        ) / 2**20
+        time = milliseconds(lambda: block(xyz, features).backward(gradient), 3)
+    return time, sum(kept.values()) / 2**20
 
 
 if __name__ == "__main__":

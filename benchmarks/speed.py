@@ -79,14 +79,8 @@ def _data_sets(folder: Path, scenes: int) -> dict[str, list[object]]:
             for name in ["scene0609_02", *(f"scene0000_{n:02}" for n in range(min(scenes, 100)))]:
                 shutil.copyfile(file, folder / "real" / file.name.replace("scene0609_02", name))
         if scenes <= 100:
-            sets["real"] = [
-                "--dataset",
-                "scannet",
-                "--data_dir",
-                folder / "real",
-                "--batch_size",
-                8,
-            ]
+            data = ["--dataset", "scannet", "--data_dir", folder / "real"]
+            sets["real"] = [*data, "--batch_size", 8]
     return sets
 
 

@@ -165,10 +165,8 @@ def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dic
     v2 = options.use_sunrgbd_v2 or (trained_on or "").startswith("v2")
     scenes = _open(options, dataset, v2)
     network = restore(checkpoint, options.imports).to(device)
-    protocol, bfloat16 = (
-        options.protocol.protocol(dataset),
-        uses_bfloat16(options.precision, device),
-    )
+    protocol = options.protocol.protocol(dataset)
+    bfloat16 = uses_bfloat16(options.precision, device)
     log.info("Scoring %s on %s; %s", card.name, dataset, describe(device, bfloat16))
     # The authors' export, which `v1` names, is not known to drop any of the full v1 labels.
     versions = {str(v).replace("v1-full", "v1") for v in (trained_on, scenes.label_version)}
@@ -193,10 +191,8 @@ def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dic
         if options.save_predictions and not runs:
             detected = _saving(detected, scenes, options.dump_dir / "predictions")
         runs.append(Scores(scenes.classes, list(map(judge, detected))))
-    published = dataset in PUBLIC_SETS and (protocol, card.model.cluster_sampling) == (
-        PUBLISHED,
-        "seed_fps",
-    )
+    as_published = protocol == PUBLISHED and card.model.cluster_sampling == "seed_fps"
+    published = dataset in PUBLIC_SETS and as_published
     return scenes, runs, {
         "name": "published" if published else "standard" if protocol == Protocol() else "own",
         "steps": f"{card.model.cluster_sampling}, {protocol}",

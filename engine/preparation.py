@@ -124,7 +124,7 @@ def _draw(scenes: SceneSet, folder: Path) -> None:
     from ..utils.drawing import draw_scene
 
     folder.mkdir(parents=True, exist_ok=True)
-    for name in tqdm(scenes.names, desc="drawing", unit="scan"):
+    for name in tqdm(scenes.names, desc="drawing", unit="scan", disable=None):
         scene = scenes.read(name)
         truth = BoxSet(scene.boxes, [scenes.classes[label] for label in scene.labels])
         figure = draw_scene(scene.xyz, scene.colors, None, truth, title=name)

@@ -49,9 +49,8 @@ def select(proposals: Proposals, scene: int, xyz: Tensor, protocol: Protocol) ->
     boxes, margins = proposals.boxes[scene], proposals.objectness_margin[scene]
     class_logits = proposals.class_logits[scene]
     # Only better boxes suppress, so applying the threshold first changes nothing.
-    kept = ((margins.sigmoid() > protocol.conf_thresh) & boxes.isfinite().all(dim=1)).nonzero()[
-        :, 0
-    ]
+    likely = (margins.sigmoid() > protocol.conf_thresh) & boxes.isfinite().all(dim=1)
+    kept = likely.nonzero()[:, 0]
     if protocol.drop_empty:
         kept = kept[occupied(boxes[kept], xyz, LEAST_POINTS)]
     top_classes = class_logits.argmax(dim=1)

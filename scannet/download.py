@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..scenes.layouts import class_indices, transformed
+from ..scenes.layouts import class_indices
 from ..scenes.preparation import Job, Plan, file_stamp
 from ..scenes.prepared import Index, Versions
 from ..scenes.scans import ScanOptions, read_points
 from ..scenes.scene import Scene
 from ..utils.errors import InputError
+from ..utils.transforms import transformed
 from .benchmark import CLASSES, MEAN_SIZES, NYU40_IDS, OFFICIAL_COUNTS, split_of
 
 LABEL_TABLE = "scannetv2-labels.combined.tsv"

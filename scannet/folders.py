@@ -14,7 +14,7 @@ from ..scenes.layouts import (
     reading,
 )
 from ..scenes.mmdetection3d import InfoReader, split_infos
-from ..scenes.prepared import INDEX_NAME, open_prepared, unit_colors
+from ..scenes.prepared import INDEX_NAME, colors_of_bytes, open_prepared
 from ..scenes.scene import Scene, SceneSet, Split
 from .benchmark import CLASSES, MEAN_SIZES, NYU40_IDS, OFFICIAL_COUNTS, split_of
 
@@ -54,7 +54,7 @@ def _read_votenet(folder: Path, name: str) -> Scene:
         return Scene(
             name=name,
             xyz=points[:, :3],
-            colors=unit_colors(points[:, 3:6]),
+            colors=colors_of_bytes(points[:, 3:6]),
             boxes=np.pad(stored[labels >= 0, :6].astype(np.float64), ((0, 0), (0, 1))),
             labels=labels[labels >= 0],
             instances=detected_instances(instances, semantic, NYU40_IDS),

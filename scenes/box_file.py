@@ -12,6 +12,7 @@ import torch
 from ..utils.boxes import BoxSet, corners
 from ..utils.errors import InputError
 from ..utils.files import write_text
+from ..utils.transforms import transformed
 
 FORMAT_VERSION = 1
 MAX_JSON_BYTES = 256 * 2**20  # about a million boxes
@@ -57,7 +58,7 @@ def write_box_file(path: Path, found: BoxSet, source: str | None = None) -> None
     if found.transform is not None:
         header += f',\n"transform": {json.dumps(found.transform.tolist())}'
         back = np.linalg.inv(found.transform)
-        in_scan = corners(torch.from_numpy(boxes)).numpy() @ back[:3, :3].T + back[:3, 3]
+        in_scan = transformed(corners(torch.from_numpy(boxes)).numpy(), back)
 
     lines = []
     for index, box in enumerate(boxes.round(6).tolist()):

@@ -17,9 +17,10 @@ from filelock import FileLock
 
 from ..utils.boxes import wrap_angle
 from ..utils.errors import InputError
+from ..utils.transforms import transformed
 from . import s3dis
 from .label_folder import LabelledScan, read_label_folder, subfolder
-from .layouts import find_prepared, transformed
+from .layouts import find_prepared
 from .preparation import Plan, file_stamp, plan_copy
 from .prepared import INDEX_NAME, SPLITS, open_prepared, read_scene, scene_path, write_scene
 from .scans import ScanOptions, load_scan

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..utils.boxes import BoxSet, wrap_angle
 from ..utils.errors import InputError
+from ..utils.transforms import transformed
 from .box_file import MAX_RADIANS, class_name, numbers, objects_under, read_json
-from .layouts import transformed
 
 logger = logging.getLogger(__name__)
 

@@ -68,8 +68,3 @@ def detected_instances(
 ) -> np.ndarray:
     """Each point's instance where its semantic id is a detected class, and -1 elsewhere."""
     return np.where(class_indices(semantic, class_ids) >= 0, instances.astype(np.int32), -1)
-
-
-def transformed(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(N, 3) points moved by a (4, 4) matrix."""
-    return xyz @ matrix[:3, :3].T + matrix[:3, 3]

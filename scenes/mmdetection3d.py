@@ -11,8 +11,9 @@ import numpy as np
 
 from ..utils.boxes import wrap_angle
 from ..utils.errors import InputError
-from .layouts import detected_instances, reading, transformed
-from .prepared import unit_colors
+from ..utils.transforms import transformed
+from .layouts import detected_instances, reading
+from .prepared import colors_of_bytes
 from .scene import Scene, Split
 
 logger = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class InfoReader:
         return Scene(
             name=name,
             xyz=xyz,
-            colors=unit_colors(rgb) if self.byte_colors else rgb,
+            colors=colors_of_bytes(rgb) if self.byte_colors else rgb,
             boxes=info.boxes,
             labels=info.labels,
             instances=instances,

@@ -78,7 +78,7 @@ def carry_out(plan: Plan, folder: Path, workers: int) -> None:
 
     failed: list[Job] = []
     with closing(_store_all(pending, folder, workers)) as faults:
-        progress = tqdm(faults, total=len(pending), unit="scene", disable=not pending)
+        progress = tqdm(faults, total=len(pending), unit="scene", disable=None)
         for job, fault in zip(pending, progress, strict=True):
             if fault:
                 progress.clear()

@@ -106,7 +106,7 @@ def read_scene(folder: Path, split: Split, version: str | None, name: str) -> Sc
     return Scene(
         name=name,
         xyz=arrays["xyz"],
-        colors=unit_colors(arrays["colors"]) if "colors" in arrays else None,
+        colors=colors_of_bytes(arrays["colors"]) if "colors" in arrays else None,
         boxes=boxes,
         labels=labels,
         instances=arrays.get("instances"),
@@ -127,7 +127,7 @@ def open_prepared(folder: Path, split: Split, version: str | None = None) -> Sce
     )
 
 
-def unit_colors(rgb: np.ndarray) -> np.ndarray:
+def colors_of_bytes(rgb: np.ndarray) -> np.ndarray:
     """Colours of 0 to 255, as float32 from 0 to 1."""
     return np.divide(rgb, 255, dtype=np.float32)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..scenes.preparation import Job, Plan, file_stamp
-from ..scenes.prepared import Index, Versions, unit_colors
+from ..scenes.prepared import Index, Versions, colors_of_bytes
 from ..scenes.scene import Split
 from ..utils.errors import InputError
 from . import trainval
@@ -111,7 +111,7 @@ def _read_frame(frames: Archive, name: str, structs: dict[str, Struct]) -> Versi
         ]
         for version, struct in structs.items()
     }
-    return labelled(name, xyz, unit_colors(rgb[rows, columns]), labels)
+    return labelled(name, xyz, colors_of_bytes(rgb[rows, columns]), labels)
 
 
 def _image_paths(frame: Struct) -> tuple[str, str]:

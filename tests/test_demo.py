@@ -19,6 +19,8 @@ HOSTILE = "<script>alert(1)</script><b>$^$"
 def scan(tmp_path, monkeypatch):
     """With its labels beside it."""
     monkeypatch.chdir(tmp_path)
+    for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # pictures need none
+        monkeypatch.delenv(display, raising=False)
     write_rooms(tmp_path, rooms_with("chair", 1, least=4), splits=["scans"])
     return next(tmp_path.glob("scans/*.npy"))
 

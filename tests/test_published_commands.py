@@ -11,18 +11,8 @@ from votelab.engine.tables.catalogue import TABLES, published
 from votelab.engine.training import parse_flags
 
 PROTOCOL = "--cluster_sampling seed_fps --use_3d_nms --use_cls_nms --per_class_proposal"
-SMALL = [
-    "--dataset",
-    "synthetic",
-    "--train_scenes",
-    "2",
-    "--val_scenes",
-    "1",
-    "--num_point",
-    "2000",
-    "--max_epoch",
-    "1",
-]
+SMALL = ["--dataset", "synthetic", "--train_scenes", "2", "--val_scenes", "1"]
+SMALL += ["--num_point", "2000", "--max_epoch", "1"]
 
 
 @pytest.fixture
@@ -60,23 +50,9 @@ def test_the_published_command_lines_run(prepared, tmp_path, name, points, extra
 
 @pytest.mark.slow
 def test_weights_for_v1_labels_on_v2_data_are_reported(prepared, capsys):
-    call(
-        "train",
-        *[
-            "--dataset",
-            "sunrgbd",
-            "--data_dir",
-            "sunrgbd",
-            "--recipe",
-            "modern",
-            "--max_epoch",
-            "1",
-        ],
-    )
-    call(
-        "eval",
-        *["--checkpoint_path", "log/checkpoint.tar", "--data_dir", "sunrgbd", "--use_sunrgbd_v2"],
-    )
+    data = ["--dataset", "sunrgbd", "--data_dir", "sunrgbd"]
+    call("train", *data, "--recipe", "modern", "--max_epoch", 1)
+    call("eval", *data, "--checkpoint_path", "log/checkpoint.tar", "--use_sunrgbd_v2")
     assert "for v1 labels and the data has v2" in capsys.readouterr().out
 
 

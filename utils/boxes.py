@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .transforms import transformed
+
 Angle = TypeVar("Angle", float, np.ndarray, Tensor)
 
 # The bottom face counter-clockwise, then the top face above it.
@@ -31,9 +33,7 @@ class BoxSet:
     boxes: np.ndarray  # (M, 7) float64
     labels: list[str]  # M class names
     scores: np.ndarray | None = None  # (M,); labels have none
-    transform: np.ndarray | None = (
-        None  # (4, 4), from the scan's frame to the boxes', if they differ
-    )
+    transform: np.ndarray | None = None  # (4, 4), from the scan's frame, if that differs
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -48,7 +48,7 @@ def reframed(boxes: np.ndarray, source: np.ndarray | None, target: np.ndarray | 
     source, target = (np.eye(4) if matrix is None else matrix for matrix in (source, target))
     move = target @ np.linalg.inv(source)
     heading = np.stack([np.cos(boxes[:, 6]), np.sin(boxes[:, 6])], axis=1) @ move[:2, :2].T
-    centres = boxes[:, :3] @ move[:3, :3].T + move[:3, 3]
+    centres = transformed(boxes[:, :3], move)
     sizes = boxes[:, 3:6] * np.linalg.norm(move[:3, 0])
     return np.column_stack([centres, sizes, np.arctan2(heading[:, 1], heading[:, 0])])
 

@@ -95,10 +95,9 @@ def _detect(
 
     write_wireframes(outputs.file(MESH), found, detector.card.scale)
     cuts = storey_cuts(scan.xyz, detector.card.scale)
+    figure = draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts)
     with atomic_write(outputs.file(".png")) as file:
-        draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts).savefig(
-            file, format="png"
-        )
+        figure.savefig(file, format="png")
     write_page(outputs.file(".html"), outputs.title, scan, found, truth, evidence)
     log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)
 

@@ -10,6 +10,7 @@ from numpy.lib.recfunctions import unstructured_to_structured
 from ...utils.boxes import EDGES, BoxSet, corners
 from ...utils.drawing import class_colors
 from ...utils.files import atomic_write
+from ...utils.transforms import transformed
 
 THICKNESS = 0.015
 SIDES = [(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
@@ -25,8 +26,7 @@ def write_wireframes(path: Path, found: BoxSet, scale: float) -> None:
     bars[..., 3:6] = bars[..., 3:6] * (unit[ends[0]] - unit[ends[1]]).abs() + THICKNESS * scale
     xyz = corners(bars).reshape(-1, 3).numpy()
     if found.transform is not None:
-        back = np.linalg.inv(found.transform)
-        xyz = xyz @ back[:3, :3].T + back[:3, 3]
+        xyz = transformed(xyz, np.linalg.inv(found.transform))
 
     palette = class_colors(found)
     colors = np.reshape([palette[label] for label in found.labels], (-1, 3)) * 255

@@ -47,10 +47,8 @@ class Run:
         self.schedule = replace(config.schedule, max_epoch=self.epochs)
         self.config, self.device, running = config, device, config.running
         self.workers = default_workers(device) if running.workers is None else running.workers
-        self.settings, self.score = (
-            settings_of(config, self.train_set),
-            f"mAP@{running.ap_iou_thresh}",
-        )
+        self.settings = settings_of(config, self.train_set)
+        self.score = f"mAP@{running.ap_iou_thresh}"
         self.card, self.progress = make_card(config, self.train_set), Progress()
 
         torch.manual_seed(config.seed)
@@ -88,12 +86,8 @@ class Run:
         log.info("Done. The weights are in %s", self.config.running.log_dir / WEIGHTS)
 
     def _train_epoch(self) -> None:
-        config, schedule, progress, epoch = (
-            self.config,
-            self.schedule,
-            self.progress,
-            self.progress.epoch,
-        )
+        config, schedule, progress = self.config, self.schedule, self.progress
+        epoch = progress.epoch
         size, shares = batch_size(schedule, epoch), processes.count()
         plan = plan_epoch(len(self.train_set), size, shares, config.seed, epoch)
         passes = [min(schedule.accumulate, len(scenes) // shares) for scenes in plan]
@@ -127,16 +121,13 @@ class Run:
                 saving = stopping or time.monotonic() - self.saved_at > config.running.save_every
                 while len(unread) > (0 if saving or number == len(plan) - 1 else 1):
                     terms, scenes = unread.pop(0)
-                    values = dict(
-                        zip(terms, torch.stack(list(terms.values())).tolist(), strict=True)
-                    )
+                    numbers = torch.stack(list(terms.values())).tolist()
+                    values = dict(zip(terms, numbers, strict=True))
                     progress.add(values, [self.train_set.names[scene] for scene in scenes])
                     bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
                     bar.update(len(scenes))
-                progress.seconds, clock = (
-                    progress.seconds + time.monotonic() - clock,
-                    time.monotonic(),
-                )
+                before, clock = clock, time.monotonic()
+                progress.seconds += clock - before
                 if saving:
                     self._save()
                 if stopping:
@@ -165,10 +156,8 @@ class Run:
             )
 
     def _validate(self) -> dict[str, float]:
-        protocol, threshold = (
-            default_protocol(self.config.dataset),
-            self.config.running.ap_iou_thresh,
-        )
+        protocol = default_protocol(self.config.dataset)
+        threshold = self.config.running.ap_iou_thresh
         size = max(1, self.schedule.batch_size // processes.count() // self.schedule.accumulate)
         detected = detect_in_set(
             self.network,

@@ -49,12 +49,8 @@ class Step:
         values = []
         for part in parts:
             # Processes exchange gradients only after the last part.
-            hold = (
-                getattr(self.model, "no_sync", nullcontext)
-                if part is not parts[-1]
-                else nullcontext
-            )
-            with hold():
+            no_sync = getattr(self.model, "no_sync", nullcontext)
+            with nullcontext() if part is parts[-1] else no_sync():
                 terms = (self.captured or self._backward)(part, len(part.points) / scenes)
             values.append(torch.stack(list(terms.values())) * (len(part.points) / scenes))
 

@@ -43,10 +43,8 @@ class _Activate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
         z, act = ctx.saved_tensors
-        d_z, d_act = (
-            torch.empty_like(z),
-            z.new_zeros(thread_count(), *act.shape, dtype=torch.float64),
-        )
+        d_z = torch.empty_like(z)
+        d_act = z.new_zeros(thread_count(), *act.shape, dtype=torch.float64)
         _activate_backward(z, act, gradients[0].contiguous(), d_z, d_act)
         return d_z, d_act.sum(dim=0).float()
 

@@ -50,9 +50,8 @@ def has_level_floor(axes: np.ndarray) -> bool:
     if (high <= low).any():
         return False
     x, y, z = (axes - low[:, None]) / (high - low)[:, None]
-    cells = (x * GRID).clip(0, GRID - 1).astype(int) * GRID + (y * GRID).clip(0, GRID - 1).astype(
-        int
-    )
+    column, row = ((values * GRID).clip(0, GRID - 1).astype(int) for values in (x, y))
+    cells = column * GRID + row
     order = np.argsort(z)
     lowest = order[np.unique(cells[order], return_index=True)[1]]
     ground = lowest[np.abs(z[lowest]) < 1.5 * BOTTOM]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....utils.errors import InputError
+from ....utils.transforms import transformed
 from ..cloud import Cloud, join, unit_colors
 from ..options import ScanOptions
 
@@ -26,7 +27,7 @@ def read_mesh(path: Path, options: ScanOptions) -> Cloud:
             if not (xyz[0].any() or xyz.any()):
                 raise InputError("its geometry is compressed or blank. Export it without Draco.")
             if not np.array_equal(placement, np.eye(4)):
-                xyz = xyz @ placement[:3, :3].T + placement[:3, 3]
+                xyz = transformed(xyz, placement)
             faces = np.asarray(shape.faces) if isinstance(shape, trimesh.Trimesh) else None
             parts.append(Cloud(xyz, vertex_colors(shape), faces))
     cloud = join(parts)
