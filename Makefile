@@ -21,10 +21,12 @@ benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/parts.py
 	$(BIN)/python benchmarks/speed.py
 
-# Trains the bundled weights again, into log_bundled/. It resumes.
+# Trains the bundled weights again, into log_bundled/, on 12 GB of rooms. It resumes.
 weights: .venv/installed
-	$(BIN)/torchrun --nproc_per_node 2 train.py --train_scenes 22000 --val_scenes 200 --max_epoch 3 \
-		--batch_size 8 --learning_rate 0.009 --eval_every 1 --device cpu --precision fp32 \
+	$(BIN)/python prepare.py --dataset synthetic --data_dir data/bundled \
+		--train_scenes 24000 --val_scenes 200
+	$(BIN)/torchrun --nproc_per_node 2 train.py --data_dir data/bundled --max_epoch 7 \
+		--batch_size 16 --learning_rate 0.01 --eval_every 1 --device cpu --precision fp32 \
 		--log_dir log_bundled
 
 # mypy needs the root to be called votelab, as it is once installed.

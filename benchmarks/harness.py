@@ -96,8 +96,11 @@ def python(*words: object) -> Finished:
 
 def train(folder: Path, *flags: object) -> tuple[list[dict[str, Any]], Finished]:
     finished = python(ROOT / "train.py", "--log_dir", folder, "--overwrite", *flags)
-    lines = (folder / "metrics.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines], finished
+    return history(folder), finished
+
+
+def history(folder: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def evaluate(folder: Path, *flags: object) -> dict[str, Any]:

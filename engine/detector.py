@@ -161,7 +161,7 @@ class Detector:
             groups = [found.take(found.labels == label) for label in range(len(self.classes))]
         return joined([group.take(survivors(group, rule)) for group in groups])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _look(
         self,
         xyz: np.ndarray,

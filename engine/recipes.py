@@ -66,8 +66,8 @@ def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
             num_target=128,
             cluster_sampling="foreground_fps",
         ),
-        inputs=InputConfig(num_point=20_000, voxel_size=0.05, align_walls=True),
-        augmentation=Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.1),
+        inputs=InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, align_walls=True),
+        augmentation=Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.15),
         schedule=Schedule(
             max_epoch=180 if dataset in ("scannet", "sunrgbd") else None,
             batch_size=4,

@@ -58,6 +58,7 @@ def detect_in_set(
             f"({', '.join(scenes.classes)}). Fine-tune it with train.py --init_from."
         )
     mine = range(processes.rank(), len(scenes), processes.count())
+    batch_size = 1 if card.inputs.whole_rooms else batch_size  # they differ in size
     groups = [mine[start : start + batch_size] for start in range(0, len(mine), batch_size)]
     batches = Batches(scenes=scenes, inputs=card.inputs, scale=card.scale, seed=seed)
     detector = Detector(network.eval(), card, "bf16" if bfloat16 else "fp32")

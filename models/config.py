@@ -24,11 +24,11 @@ class ModelConfig:
     attention_reduction: int = 8
     """How many times narrower a block's queries, keys and gates are than its input."""
     backbone: Literal["pointnet2", "compact"] = "pointnet2"
-    """The papers' PointNet++, or one with narrower layers and smaller balls."""
+    """The papers' PointNet++, or a deeper and cheaper one that pools before its layers."""
     head: Literal["binned", "direct"] = "binned"
     """Size templates and heading bins, or direct boxes with scores that predict their IoU."""
     num_target: int = 256
-    """Proposals for each scene."""
+    """Proposals for each scene. The compact backbone adds more for a large room."""
     vote_factor: int = 1
     """Votes for each seed."""
     cluster_sampling: ClusterSampling = "vote_fps"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..pointnet2 import SetAbstraction, gather_rows
 from ..utils.errors import InputError
-from .backbone import Backbone, Seeds
+from .backbones import BACKBONES, Seeds
 from .coding import BinnedCoding, DirectCoding
 from .config import ModelConfig
 from .context import CompactNonLocal, ProposalContext
@@ -16,7 +16,7 @@ from .draws import default_keys
 from .head import Head, Proposals
 from .parts import build_part, find_part
 from .relation import RELATION, PairRelation, Relations
-from .voting import Votes, Voting, pick_clusters
+from .voting import VotePooling, Votes, Voting, pick_clusters
 
 CHANNELS = 128  # of a proposal
 
@@ -49,7 +49,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.config = config
-        self.backbone = Backbone(config, input_features)
+        self.backbone = BACKBONES[config.backbone](config, input_features)
         _check(config, self.backbone.seed_count)
         width, classes = self.backbone.channels, len(mean_sizes)
         with_context, direct = config.model == "mlcvnet", config.head == "direct"
@@ -58,8 +58,12 @@ class Network(nn.Module):
         self.voting = None
         if config.model != "boxnet":
             context = CompactNonLocal(width) if with_context else nn.Identity()
-            self.voting = Voting(width, config.vote_factor, context)
-        self.aggregation = SetAbstraction(width, [CHANNELS] * 3, radius=0.3, slots=16)
+            self.voting = Voting(width, config.vote_factor, context, start_on_seeds=direct)
+        self.aggregation = (
+            VotePooling(width, CHANNELS, radius=0.3, slots=32)
+            if config.backbone == "compact"
+            else SetAbstraction(width, [CHANNELS] * 3, radius=0.3, slots=16)
+        )
         self.context = ProposalContext(width, CHANNELS) if with_context else None
         self.relation = None if config.relation == "none" else _relation_module(config)
 
@@ -86,12 +90,19 @@ class Network(nn.Module):
         seed_logits = None if self.seed_classes is None else self.seed_classes(seeds.features)
         votes = Votes(seeds.xyz, seeds.features) if self.voting is None else self.voting(seeds)
 
-        method, count = self.config.cluster_sampling, self.config.num_target
-        indices = pick_clusters(method, count, seeds, votes, keys, seed_logits)
+        # More seeds than usual get more proposals.
+        wanted, seed_count = self.config.num_target, seeds.xyz.shape[1]
+        count = max(wanted * seed_count // self.backbone.seed_count, min(wanted, seed_count))
+        indices = pick_clusters(
+            self.config.cluster_sampling, count, seeds, votes, keys, seed_logits
+        )
         centres = gather_rows(votes.xyz, indices)
-        clusters = Clusters(centres, self.aggregation(votes.xyz, votes.features, centres), indices)
+        if isinstance(self.aggregation, VotePooling):
+            features = self.aggregation(seeds, votes, centres, indices)
+        else:
+            features = self.aggregation(votes.xyz, votes.features, centres)
+        clusters, objectness = Clusters(centres, features, indices), None
 
-        features, objectness = clusters.features, None
         if self.context is not None:
             features = self.context(seeds.features, features)
         relations = self._relate(features, centres, partners, keys)

@@ -34,5 +34,8 @@ def find_part(flag: str, name: str, known: Mapping[str, type[nn.Module]]) -> typ
 
 def build_part(part: type[nn.Module], channels: int, **offered: Any) -> nn.Module:
     """Call the constructor with `channels`, and with those of `offered` that it names."""
-    wanted = inspect.signature(part).parameters
-    return part(channels, **{name: value for name, value in offered.items() if name in wanted})
+    return part(channels, **{name: value for name, value in offered.items() if takes(part, name)})
+
+
+def takes(part: type[nn.Module], argument: str) -> bool:
+    return argument in inspect.signature(part).parameters

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..pointnet2 import Dense, furthest_point_sample, gather_rows
-from .backbone import Seeds
+from ..pointnet2 import Dense, Pooling, ball_query, furthest_point_sample, gather_rows
+from .backbones import Seeds
 from .config import ClusterSampling
 from .draws import draw_below
 from .precision import ExactLinear
@@ -21,14 +21,18 @@ class Votes(NamedTuple):
 
 
 class Voting(nn.Module):
-    def __init__(self, channels: int, votes_per_seed: int, context: nn.Module) -> None:
+    def __init__(
+        self, channels: int, votes_per_seed: int, context: nn.Module, start_on_seeds: bool
+    ) -> None:
         super().__init__()
         self.context = context
         self.mlp = nn.Sequential(
             Dense(channels, channels, bias=True),
             Dense(channels, channels, bias=True),
-            ExactLinear(channels, (3 + channels) * votes_per_seed),
+            last := ExactLinear(channels, (3 + channels) * votes_per_seed),
         )
+        if start_on_seeds:  # and not scattered a metre around them, which is slow to unlearn
+            last.weight.data.mul_(0.05)
 
     def forward(self, seeds: Seeds) -> Votes:
         channels = seeds.features.shape[-1]
@@ -37,6 +41,24 @@ class Voting(nn.Module):
         xyz = (seeds.xyz[:, :, None] + offsets).flatten(1, 2)
         features = (seeds.features[:, :, None] + residuals).flatten(1, 2)
         return Votes(xyz, functional.normalize(features, dim=-1))
+
+
+class VotePooling(nn.Module):
+    """Describe a cluster by its own vote, and by where the seeds lie that voted near it."""
+
+    def __init__(self, inputs: int, outputs: int, radius: float, slots: int) -> None:
+        super().__init__()
+        self.radius, self.slots = radius, slots
+        self.pooling = Pooling(inputs, outputs, radius=0.5)
+        self.merge = Dense(outputs + inputs, outputs)
+
+    def forward(self, seeds: Seeds, votes: Votes, centres: Tensor, indices: Tensor) -> Tensor:
+        members = ball_query(self.radius, self.slots, votes.xyz, centres)
+        voters = seeds.xyz.repeat_interleave(votes.xyz.shape[1] // seeds.xyz.shape[1], dim=1)
+        # Unit vectors have small components, which the offsets would drown.
+        features = votes.features * votes.features.shape[-1] ** 0.5
+        pooled = self.pooling(voters, features, centres, members)
+        return self.merge(torch.cat([pooled, gather_rows(features, indices)], dim=-1))
 
 
 def pick_clusters(

@@ -14,12 +14,16 @@ from .ops import (
     three_interpolate,
     three_nn,
 )
+from .residual import PatchEmbedding, Pooling, ResidualBlock
 
 __all__ = [
     "MLP",
     "BatchNorm",
     "Dense",
     "FeaturePropagation",
+    "PatchEmbedding",
+    "Pooling",
+    "ResidualBlock",
     "SetAbstraction",
     "attend",
     "backend_name",

@@ -22,7 +22,7 @@ def backend_name(device: torch.device) -> str:
 
 
 def load_backend(device: torch.device) -> ModuleType:
-    return import_module(PACKAGES[backend_name(device)], __package__)
+    return _imported(backend_name(device))
 
 
 def is_plain() -> bool:
@@ -50,6 +50,11 @@ def plain_layers(enabled: bool = True) -> Iterator[None]:
         yield
     finally:
         _plain.reset(token)
+
+
+@cache
+def _imported(name: str) -> ModuleType:
+    return import_module(PACKAGES[name], __package__)
 
 
 @cache

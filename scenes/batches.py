@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..utils.errors import InputError
+from ..utils.occupancy import occupied
 from ..utils.targets import VOTES_PER_POINT, Targets
 from .augmentation import Augmentation
 from .inputs import Frame, InputConfig, sample_points, with_features
@@ -103,17 +104,20 @@ class Batches(Dataset):
             same_each_time = np.random.default_rng(0)
             pool = same_each_time.choice(len(scene.xyz), self.inputs.point_pool, replace=False)
             scene = _with_points(scene, pool)
-        xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng)
+        xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng, training)
         key = rng.integers(2**32, size=())
         colors = scene.colors[rows] if self.inputs.use_color and scene.colors is not None else None
-        boxes = frame.boxes_in(scene.boxes)
+        boxes, labels = frame.boxes_in(scene.boxes), scene.labels
 
         centres, votes = np.empty((0, 3)), np.empty((0, VOTES_PER_POINT), np.int32)
         if self.augmentation is not None:
             xyz, boxes = self.augmentation.move(xyz, boxes, self.scenes.oriented, rng)
             colors = None if colors is None else self.augmentation.tint(colors, rng)
             centres, votes = self._votes(scene, xyz, rows, boxes)
-        arrays = with_features(xyz, colors, self.inputs), key, boxes, scene.labels, centres, votes
+            if self.inputs.whole_rooms:  # objects outside the part that was drawn do not count
+                seen = occupied(torch.from_numpy(boxes), torch.from_numpy(xyz), 1).numpy()
+                boxes, labels = boxes[seen], labels[seen]
+        arrays = with_features(xyz, colors, self.inputs), key, boxes, labels, centres, votes
         return arrays, Origin(index, frame, scene.boxes, scene.labels, len(tiles) > 1)
 
     def _votes(

@@ -13,6 +13,8 @@ from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
 MOST_POINTS = 4_000_000
+WALL_POINTS = 3000  # enough to find the walls
+LARGEST_ROOM = 5  # times num_point; a room with more voxels is thinned out even so
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,9 @@ class InputConfig:
     0 samples from all."""
     voxel_size: float = 0.0
     """Keep one point in each cube of this side, in metres, before sampling. 0 keeps all."""
+    whole_rooms: bool = False
+    """With a voxel_size, do not thin out a room of more than num_point voxels: train on a part of
+    it, and detect in all of it."""
     align_walls: bool = False
     """Turn each room so that its walls lie along x and y. Not for axis-aligned labels."""
     use_color: bool = False
@@ -68,13 +73,17 @@ class Frame(NamedTuple):
 
 
 class Sample(NamedTuple):
-    xyz: np.ndarray  # (num_point, 3) float32, in `frame`
-    rows: np.ndarray  # (num_point,), into the room's points
+    xyz: np.ndarray  # (N, 3) float32, in `frame`; N is num_point, or more for a whole room
+    rows: np.ndarray  # (N,), into the room's points
     frame: Frame
 
 
 def sample_points(
-    xyz: np.ndarray, config: InputConfig, scale: float, rng: np.random.Generator
+    xyz: np.ndarray,
+    config: InputConfig,
+    scale: float,
+    rng: np.random.Generator,
+    training: bool = False,
 ) -> Sample:
     """Draw points in random order, which is what makes a ball's first members a fair sample."""
     x, y, z = xyz.T
@@ -82,14 +91,19 @@ def sample_points(
     origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), floor])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
-        rows = _one_per_voxel(xyz, origin + size * shift, size, config.num_point, _order(xyz, rng))
+        most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
+        rows = _one_per_voxel(xyz, origin + size * shift, size, most, _order(xyz, rng))
+        if training and len(rows) > config.num_point:
+            rows = rows[_around_the_first(xyz.take(rows, axis=0), config.num_point)]
+        rows = np.append(rows, rows[:1].repeat(max(0, config.num_point - len(rows))))
     elif len(xyz) == config.num_point:
         rows = np.arange(len(xyz))
     else:
         rows = rng.choice(len(xyz), config.num_point, replace=len(xyz) < config.num_point)
-    moved = _moved(xyz, rows, origin, scale)
-    yaw = wall_angle(moved) if config.align_walls else 0.0
-    return Sample(_turned(moved, -yaw), rows, Frame(origin, scale, yaw))
+    yaw = 0.0
+    if config.align_walls:
+        yaw = wall_angle(_moved(xyz, rows[:WALL_POINTS], origin, scale, yaw))
+    return Sample(_moved(xyz, rows, origin, scale, yaw), rows, Frame(origin, scale, yaw))
 
 
 def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfig) -> np.ndarray:
@@ -117,12 +131,21 @@ def _order(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rng.choice(len(xyz), min(len(xyz), 1_000_000), replace=False)
 
 
+def _around_the_first(xyz: np.ndarray, count: int) -> np.ndarray:
+    """The rows, in their order, of the points nearest the first as seen from above."""
+    squared = (xyz[:, 0] - xyz[0, 0]) ** 2 + (xyz[:, 1] - xyz[0, 1]) ** 2
+    return np.flatnonzero(squared <= np.partition(squared, count - 1)[count - 1])[:count]
+
+
 @numba.njit(cache=True, nogil=True)
-def _moved(xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
-    moved = np.empty((len(rows), 3), np.float32)
+def _moved(
+    xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, yaw: float
+) -> np.ndarray:
+    moved, cos, sin = np.empty((len(rows), 3), np.float32), np.cos(yaw), np.sin(yaw)
     for i, row in enumerate(rows):
-        for axis in range(3):
-            moved[i, axis] = (xyz[row, axis] - origin[axis]) / scale
+        x, y = (xyz[row, 0] - origin[0]) / scale, (xyz[row, 1] - origin[1]) / scale
+        moved[i, 0], moved[i, 1] = x * cos + y * sin, y * cos - x * sin
+        moved[i, 2] = (xyz[row, 2] - origin[2]) / scale
     return moved
 
 
@@ -130,10 +153,10 @@ def _moved(xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float) 
 def _one_per_voxel(
     xyz: np.ndarray, corner: np.ndarray, size: float, count: int, order: np.ndarray
 ) -> np.ndarray:
-    """The first `count` points of `order` that open a new voxel. Spare places repeat the first."""
-    bits = int(np.log2(count)) + 3
+    """The first `count` points of `order` that open a new voxel, or as many as do."""
+    bits = int(np.log2(count)) + 2
     seen = np.full(1 << bits, -1, np.int64)  # an open-addressed set of voxels
-    rows, found = np.full(count, order[0]), 0
+    rows, found = np.empty(count, np.int64), 0
     for row in order:
         voxel = 0
         for axis in range(3):
@@ -146,4 +169,4 @@ def _one_per_voxel(
             found += 1
             if found == count:
                 break
-    return rows
+    return rows[:found]

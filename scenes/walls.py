@@ -6,14 +6,13 @@ import numpy as np
 ANGLES = 60  # tried within a quarter turn
 BIN = 0.06  # metres
 BINS = 512  # a power of two; places further apart than all of them wrap around
-POINTS = 3000
 
 
 @numba.njit(cache=True, nogil=True)
 def wall_angle(xyz: np.ndarray) -> float:
     """The angle, within ±45°, along and across which (N, 3) points in random order pile up most."""
     # Spare places in a sample repeat its first point.
-    rows = np.flatnonzero(xyz[:POINTS, 0] != xyz[0, 0])
+    rows = np.flatnonzero(xyz[:, 0] != xyz[0, 0])
     xs, ys = xyz[rows, 0] / BIN, xyz[rows, 1] / BIN
     best, best_piling = 0.0, 0
     for step in range(ANGLES):

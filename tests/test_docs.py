@@ -31,7 +31,7 @@ def test_the_library_example_runs():
     names = {}
     exec("\n".join(python_blocks("detecting.md")), names)
     assert names["found"].boxes.shape == (len(names["found"].labels), 7)
-    assert names["out"].proposals.center.shape == (1, 128, 3)
+    assert names["out"].proposals.center.shape == (1, len(names["points"]) // 128, 3)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from recorded import CASES, TOLERANCE, arrays, assert_near, gradient_errors, und
 
 from votelab.engine import authors
 from votelab.models import ATTENTION, ModelConfig
-from votelab.models.backbone import Backbone
+from votelab.models.backbones import PointNet2
 from votelab.models.parts import build_part
 from votelab.pointnet2 import plain_layers
 
@@ -69,7 +69,7 @@ def test_block_matches_the_study(name, plain):
 
 @pytest.mark.parametrize("name", ATTENTION)
 def test_parameter_counts_in_a_backbone_match(name):
-    blocks = Backbone(ModelConfig(attention=name), 1).attention
+    blocks = PointNet2(ModelConfig(attention=name), 1).attention
     assert sum(p.numel() for p in blocks.parameters()) == PARAMETERS_IN_A_BACKBONE[name]
 
 

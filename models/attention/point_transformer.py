@@ -15,17 +15,15 @@ class PointTransformer(nn.Module):
 
     places = (1, 2, 3, 4)
 
-    def __init__(self, channels: int, points: int, neighbours: int | None = None) -> None:
+    def __init__(self, channels: int, neighbours: int = 20) -> None:
         super().__init__()
-        self.neighbours = neighbours or (20 if points >= 1024 else 10)
+        self.neighbours = neighbours
         self.position = nn.Sequential(nn.Linear(3, channels), nn.Linear(channels, channels))  # θ
         self.position_norm = BatchNorm(channels)
         self.query = nn.Linear(channels, channels)  # φ
         self.key = nn.Linear(channels, channels)  # ψ
         self.value = nn.Linear(channels, channels)  # α
-        self.score = nn.Sequential(
-            nn.Linear(channels, channels), nn.Linear(channels, channels)
-        )  # γ
+        self.score = nn.Sequential(*(nn.Linear(channels, channels) for _ in range(2)))  # γ
         self.score_norm = BatchNorm(channels)
 
     def forward(self, xyz: Tensor, features: Tensor) -> Tensor:

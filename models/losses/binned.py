@@ -1,6 +1,7 @@
 """The papers' losses on proposals."""
 
 import torch
+from torch import Tensor
 
 from ...utils.targets import Targets
 from ..config import ModelConfig
@@ -33,6 +34,11 @@ def match(config: ModelConfig, output: Output, targets: Targets) -> Match:
     if config.model == "votenet" and not _has_objectness_module(output):
         return Match(boxes, labels, positive, positive | (distance > FAR))
     return Match(boxes, labels, positive, torch.ones_like(positive))
+
+
+def seed_weights(output: Output, targets: Targets) -> Tensor:
+    """(B, S): every seed on an object counts alike."""
+    return seed_targets(output.seeds, targets)[1]
 
 
 def terms(output: Output, matched: Match, targets: Targets) -> dict[str, Mean]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...pointnet2 import gather_rows
+from ...pointnet2 import gather_rows, reference
 from ...utils.targets import Targets
-from ..backbone import Seeds
+from ..backbones import Seeds
 
 NEAR, FAR = 0.3, 0.6  # metres from a true centre: an object, and surely not one
 NOWHERE = 1e6  # the squared distance to a padding box
@@ -24,7 +24,7 @@ class Match(NamedTuple):
 
 def squared_distances(xyz: Tensor, targets: Targets) -> Tensor:
     """(B, K, M), from (B, K, 3) places to the true centres."""
-    squared = (xyz[:, :, None] - targets.boxes[:, None, :, :3]).square().sum(dim=-1)
+    squared = reference.squared_distances(xyz, targets.boxes[..., :3])
     return squared.masked_fill(targets.labels[:, None] < 0, NOWHERE)
 
 

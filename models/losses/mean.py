@@ -14,6 +14,7 @@ class Mean(NamedTuple):
 
 
 def mean_where(values: Tensor, mask: Tensor) -> Mean:
+    """The mask may also be weights."""
     return Mean((values * mask).sum(), mask.sum(dtype=torch.float32))
 
 

@@ -28,7 +28,7 @@ class DetectionLoss:
         matched: Match = self.head.match(self.model, output, targets)
         means: dict[str, Mean] = self.head.terms(output, matched, targets)
         if self.model.model != "boxnet":
-            means["vote"] = _vote_term(output, targets)
+            means["vote"] = _vote_term(output, targets, self.head.seed_weights(output, targets))
 
         errors = self.coding.errors(proposals.code, matched.boxes, matched.labels)
         errors["class"] = cross_entropy(proposals.class_logits, matched.labels)
@@ -50,9 +50,9 @@ class DetectionLoss:
         return {"loss": torch.stack(weighted).sum(), **terms}
 
 
-def _vote_term(output: Output, targets: Targets) -> Mean:
+def _vote_term(output: Output, targets: Targets, weights: Tensor) -> Mean:
     """The L1 distance from a seed's best vote to the nearest centre that it may vote for."""
-    centres, on_object = seed_targets(output.seeds, targets)
+    centres, _ = seed_targets(output.seeds, targets)
     votes = output.votes.xyz.unflatten(1, (centres.shape[1], -1))  # (B, S, votes, 3)
     distances = (votes[:, :, :, None] - centres[:, :, None]).abs().sum(dim=-1)
-    return mean_where(distances.flatten(2).min(dim=-1).values, on_object)
+    return mean_where(distances.flatten(2).min(dim=-1).values, weights)

@@ -13,10 +13,12 @@ from .attention import Attention
 from .balls import pack_balls
 from .neighbours import find_nearest, query_balls
 from .norm import activate, measure
+from .pooling import BallMaximum, spread_members
 from .sampling import sample_farthest
 
 __all__ = [
     "Attention",
+    "BallMaximum",
     "activate",
     "find_nearest",
     "first_moments",
@@ -30,4 +32,5 @@ __all__ = [
     "pool_backward",
     "query_balls",
     "sample_farthest",
+    "spread_members",
 ]
