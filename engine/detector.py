@@ -126,7 +126,13 @@ class Detector:
             raise InputError(
                 f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
             )
-        protocol = Protocol(suppression=self.suppression, conf_thresh=threshold, per_class=False)
+        protocol = Protocol(
+            suppression=self.suppression,
+            conf_thresh=threshold,
+            per_class=False,
+            # Most phantoms are unsure of their class. The papers' head is scored as published.
+            doubt_class=self.card.model.head == "direct",
+        )
         boxes, labels, scores = self.locate(scan, protocol, range(passes), evidence)
         return BoxSet(boxes, [self.classes[label] for label in labels], scores, scan.transform)
 

@@ -19,6 +19,7 @@ class Protocol:
     conf_thresh: float = 0.05  # objectness must be above it
     drop_empty: bool = True
     per_class: bool = True  # a detection for every class, not only for the likeliest
+    doubt_class: bool = False  # objectness is first multiplied by the likeliest class's probability
 
     def __str__(self) -> str:
         rule = self.suppression
@@ -48,6 +49,8 @@ def select(proposals: Proposals, scene: int, xyz: Tensor, protocol: Protocol) ->
     """The detections of one scene of a batch, on the CPU. `xyz` is its (N, 3) input points."""
     boxes, margins = proposals.boxes[scene], proposals.objectness_margin[scene]
     class_logits = proposals.class_logits[scene]
+    if protocol.doubt_class:
+        margins = (margins.double().sigmoid() * class_logits.softmax(dim=1).amax(dim=1)).logit()
     # Only better boxes suppress, so applying the threshold first changes nothing.
     likely = (margins.sigmoid() > protocol.conf_thresh) & boxes.isfinite().all(dim=1)
     kept = likely.nonzero()[:, 0]

@@ -86,5 +86,5 @@ def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
 def suitable_epochs(config: TrainConfig, scenes: int) -> int:
     """Minutes on a CPU for simulated rooms or a few scans, and never too few for a large set."""
     if config.dataset == "synthetic":
-        return math.ceil(8_000 / scenes)
+        return math.ceil(6_000 / scenes)
     return max(60, math.ceil((2_000 if config.init_from else 4_000) / scenes))

@@ -10,6 +10,8 @@ from commands import rooms_with
 
 from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
+from votelab.engine.protocol import Protocol, select
+from votelab.models import Proposals
 from votelab.scenes.box_file import read_box_file
 from votelab.scenes.scans import load_scan
 from votelab.scenes.tiles import split_into_tiles, storey_cuts
@@ -110,6 +112,15 @@ def test_a_bare_wall_has_no_boxes_and_a_few_points_are_refused(detector):
         assert detector(wall, passes=passes).boxes.shape == (0, 7)
     with pytest.raises(InputError, match="99"):
         detector(wall[:99])
+
+
+def test_a_box_that_is_unsure_of_its_class_scores_less():
+    boxes = torch.tensor([[[0.0, 0, 0, 1, 1, 1, 0], [5, 0, 0, 1, 1, 1, 0]]])
+    objectness, classes = torch.tensor([[[1, 9.0], [2, 8]]]), torch.tensor([[[1, 1.0], [1, 3]]])
+    proposals = Proposals(boxes, None, objectness.log(), classes.log())
+    for doubt, scores in (False, [0.9, 0.8]), (True, [0.6]):
+        protocol = Protocol(conf_thresh=0.5, drop_empty=False, per_class=False, doubt_class=doubt)
+        assert select(proposals, 0, None, protocol).scores.tolist() == pytest.approx(scores)
 
 
 def test_no_object_has_two_labels(detector, room):

@@ -24,7 +24,7 @@ from .viewer import write_page
 
 log = logging.getLogger(__name__)
 
-SIMULATED_ROOM = 39  # odd seeds are never trained on
+SIMULATED_ROOM = 109  # odd seeds are never trained on
 
 
 @dataclass(frozen=True, kw_only=True)
