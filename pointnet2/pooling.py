@@ -21,9 +21,10 @@ def ball_maximum(values: Tensor, members: Tensor) -> Tensor:
 
 @torch.no_grad()
 def ball_density(xyz: Tensor, centres: Tensor, members: Tensor, radius: float) -> Tensor:
-    """The share (B, M, NODES³) of each ball's points at each node of a grid that spans the ball.
+    """(B, M, NODES³): the root of the share of a ball's points at each node of a grid over it.
 
-    A point is shared among the eight nodes around it, so a step of a centimetre still shows.
+    A point is shared among the eight nodes around it, so a step of a centimetre still shows. The
+    root lets a thin leg count beside a wall.
     """
     if _has_kernel(xyz):
         return load_backend(xyz.device).spread_members(xyz, centres, members, radius, NODES)
@@ -35,7 +36,7 @@ def ball_density(xyz: Tensor, centres: Tensor, members: Tensor, radius: float) -
     counted[..., 0] = True
     x = x * (counted / counted.sum(dim=-1, keepdim=True))[..., None]
     with torch.autocast(xyz.device.type, enabled=False):
-        return torch.einsum("bmsi,bmsj,bmsk->bmijk", x, y, z).flatten(2)
+        return torch.einsum("bmsi,bmsj,bmsk->bmijk", x, y, z).flatten(2).sqrt()
 
 
 def _has_kernel(values: Tensor) -> bool:

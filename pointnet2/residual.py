@@ -22,8 +22,7 @@ class PatchEmbedding(nn.Module):
     def forward(self, xyz: Tensor, centres: Tensor, features: Tensor) -> Tensor:
         """(B, N, 3) points → features of the (B, M, 3) centres, given their own (B, M, F)."""
         members = ball_query(self.radius, self.slots, xyz, centres)
-        # The root lets a thin leg count beside a wall.
-        density = ball_density(xyz, centres, members, self.radius).sqrt_()
+        density = ball_density(xyz, centres, members, self.radius)
         return self.mlp(torch.cat([density, features], dim=-1))
 
 

@@ -87,8 +87,7 @@ def sample_points(
 ) -> Sample:
     """Draw points in random order, which is what makes a ball's first members a fair sample."""
     x, y, z = xyz.T
-    floor = np.quantile(z.astype(np.float64), FLOOR_QUANTILE)
-    origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), floor])
+    origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _floor(z)])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
         most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
@@ -119,6 +118,15 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     if not config.no_height:
         columns.append(xyz[:, 2:])
     return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def _floor(z: np.ndarray) -> float:
+    """NumPy's quantile, which takes several times as long to find two neighbours as one."""
+    below, part = divmod(FLOOR_QUANTILE * (len(z) - 1), 1)
+    rank = min(int(below) + 1, len(z) - 1)
+    ordered = np.partition(z, rank)
+    low, high = float(ordered[: int(below) + 1].max()), float(ordered[rank])
+    return low + part * (high - low)
 
 
 def _turned(xyz: np.ndarray, angle: float) -> np.ndarray:

@@ -80,6 +80,13 @@ def test_voxel_sampling_keeps_one_point_of_each_voxel(seed, count):
     )
 
 
+@given(SEEDS, st.integers(1, 3000))
+def test_the_floor_is_numpys_quantile(seed, count):
+    xyz = np.random.default_rng(seed).normal(size=(count, 3))
+    frame = sample_points(xyz, InputConfig(num_point=100), 1, np.random.default_rng(0)).frame
+    assert frame.origin[2] == pytest.approx(np.quantile(xyz[:, 2], 0.0099), abs=1e-12)
+
+
 @given(SEEDS)
 def test_the_direct_coding_gives_each_box_one_code(seed):
     coding, boxes = DirectCoding(oriented=True), random_boxes(seed, 20)

@@ -51,9 +51,9 @@ def test_the_maximum_and_its_gradient_equal_their_definition(pair, radius, slots
 @given(clouds(300), RADII, st.integers(1, 50))
 def test_the_density_equals_its_definition_and_sums_to_one(pair, radius, slots):
     arguments = *pair, ball_query(radius, slots, *pair), radius
-    ours = ball_density(*arguments)
+    ours = ball_density(*arguments).square()
     with plain_layers():
-        torch.testing.assert_close(ours, ball_density(*arguments))
+        torch.testing.assert_close(ours, ball_density(*arguments).square())
     torch.testing.assert_close(ours.sum(dim=-1), torch.ones(ours.shape[:2]))
 
 
@@ -63,7 +63,7 @@ def test_the_density_of_a_worked_example():
     expected = torch.zeros(NODES, NODES, NODES)
     expected[2, 2, 2], expected[3, 2, 2], expected[3, 2, 1] = 0.5, 0.375, 0.125
     torch.testing.assert_close(
-        ball_density(xyz, xyz[:, :1], members, 0.2)[0, 0], expected.flatten()
+        ball_density(xyz, xyz[:, :1], members, 0.2)[0, 0], expected.flatten().sqrt()
     )
 
 

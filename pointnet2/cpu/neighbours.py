@@ -7,15 +7,18 @@ from numpy import ndarray
 from torch import Tensor
 
 from .grid import bounds, cell_of
-from .launch import exact, threaded
+from .launch import exact, share, thread_count, threaded
 
 MOST_CELLS = 64  # along an axis
+FEWEST_BALLS = 128  # that are worth a pass over all points
 QUERIES_PER_TASK = 64
 
 
 def query_balls(xyz: Tensor, centres: Tensor, radius: float, slots: int) -> Tensor:
     members = torch.empty(*centres.shape[:2], slots, dtype=torch.int32)
-    _query_batch(xyz, centres, float(radius), members)
+    # Threads that would have no scene share out the balls.
+    parts = max(1, min(thread_count() // len(xyz), centres.shape[1] // FEWEST_BALLS))
+    _query_batch(xyz, centres, float(radius), members, parts)
     return members
 
 
@@ -27,9 +30,13 @@ def find_nearest(query: Tensor, xyz: Tensor, count: int) -> tuple[Tensor, Tensor
 
 
 @threaded
-def _query_batch(xyz: ndarray, centres: ndarray, radius: float, members: ndarray) -> None:
-    for scene in prange(len(xyz)):
-        _query(xyz[scene], centres[scene], radius, members[scene])
+def _query_batch(
+    xyz: ndarray, centres: ndarray, radius: float, members: ndarray, parts: int
+) -> None:
+    for task in prange(len(xyz) * parts):
+        scene = np.int64(task) // parts
+        start, stop = share(centres.shape[1], np.int64(task) % parts, parts)
+        _query(xyz[scene], centres[scene, start:stop], radius, members[scene, start:stop])
 
 
 @exact

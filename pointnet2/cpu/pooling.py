@@ -10,6 +10,8 @@ from torch import Tensor
 
 from .launch import contracted, exact, share, thread_count, threaded
 
+ONE = np.float32(1)
+
 
 class BallMaximum(torch.autograd.Function):
     @staticmethod
@@ -120,10 +122,12 @@ def _spread(
         j, v = _cell((xyz[point, 1] - centre[1]) * scale, nodes)
         k, w = _cell((xyz[point, 2] - centre[2]) * scale, nodes)
         corner = (i * nodes + j) * nodes + k
-        for plane, of_plane in (corner, each - each * u), (corner + nodes * nodes, each * u):
-            for line, of_line in (plane, of_plane - of_plane * v), (plane + nodes, of_plane * v):
-                grid[np.uint64(line)] += of_line - of_line * w
+        for plane, of_plane in (corner, each * (ONE - u)), (corner + nodes * nodes, each * u):
+            for line, of_line in (plane, of_plane * (ONE - v)), (plane + nodes, of_plane * v):
+                grid[np.uint64(line)] += of_line * (ONE - w)
                 grid[np.uint64(line + 1)] += of_line * w
+    for node in range(len(grid)):
+        grid[node] = np.sqrt(grid[node])
 
 
 @exact
