@@ -33,7 +33,7 @@ class Backbone(nn.Module):
         if config.attention == "none":
             return
         block = find_part("--attention", config.attention, ATTENTION)
-        places, reduction = range(1, len(LEVEL_OF_PLACE) + 1), config.attention_reduction
+        places, reduction = tuple(range(1, len(LEVEL_OF_PLACE) + 1)), config.attention_reduction
         for place in config.attention_after or getattr(block, "places", places):
             if place not in places:
                 raise InputError(f"--attention_after {place} is no layer. Use 1 to {len(places)}.")

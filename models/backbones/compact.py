@@ -87,7 +87,8 @@ class Compact(Backbone):
         skips = []
         for i, (down, blocks) in enumerate(zip(self.down, self.blocks_down, strict=True), start=1):
             centres = xyz[:, : counts[i]].contiguous()
-            features = down(xyz, features, centres, ball_query(down.radius, SLOTS, xyz, centres))
+            members = ball_query(LEVELS[i].gathered, SLOTS, xyz, centres)
+            features = down(xyz, features, centres, members)
             xyz, members = centres, ball_query(LEVELS[i].radius, SLOTS, centres, centres)
             features = self._attend(i + 1, xyz, blocks(xyz, features, members))
             skips.append((xyz, features, members))
