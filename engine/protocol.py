@@ -49,8 +49,9 @@ def select(proposals: Proposals, scene: int, xyz: Tensor, protocol: Protocol) ->
     """The detections of one scene of a batch, on the CPU. `xyz` is its (N, 3) input points."""
     boxes, margins = proposals.boxes[scene], proposals.objectness_margin[scene]
     class_logits = proposals.class_logits[scene]
-    if protocol.doubt_class:
-        margins = (margins.double().sigmoid() * class_logits.softmax(dim=1).amax(dim=1)).logit()
+    if protocol.doubt_class:  # on the CPU, since not every device has float64
+        sureness = class_logits.softmax(dim=1).amax(dim=1).cpu()
+        margins = (margins.cpu().double().sigmoid() * sureness).logit().to(margins)
     # Only better boxes suppress, so applying the threshold first changes nothing.
     likely = (margins.sigmoid() > protocol.conf_thresh) & boxes.isfinite().all(dim=1)
     kept = likely.nonzero()[:, 0]

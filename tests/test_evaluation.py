@@ -27,6 +27,7 @@ def with_arm3d(tmp_path_factory):
     """The bundled weights, with a new relation module that has some say in the boxes."""
     card, weights, _ = read_checkpoint(None)
     card = replace(card, model=replace(card.model, relation="arm3d", no_objectness_module=True))
+    card = replace(card, inputs=replace(card.inputs, whole_rooms=False))  # which are never batched
     torch.manual_seed(0)
     state, first = card.build().state_dict(), "head.mlp.0.linear.weight"
     weights[first] = torch.cat([weights[first], 3 * state[first][:, 128:]], dim=1)
