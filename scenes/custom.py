@@ -24,7 +24,7 @@ from .layouts import find_prepared
 from .preparation import Plan, file_stamp, plan_copy
 from .prepared import INDEX_NAME, SPLITS, open_prepared, read_scene, scene_path, write_scene
 from .scans import ScanOptions, load_scan
-from .scans.options import AXES, METRES
+from .scans.options import AXES
 from .scans.upright import rotation_to_z
 from .scene import Scene, SceneSet, Split
 
@@ -60,7 +60,7 @@ def plan(source: Path, options: ScanOptions) -> Plan:
 
 def _open_scans(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
     frame = np.eye(4)
-    frame[:3, :3] = rotation_to_z(np.array(AXES[options.up or "z"])) * METRES[options.unit or "m"]
+    frame[:3, :3] = rotation_to_z(np.array(AXES[options.up or "z"])) * (options.metres or 1)
     splits, listed = _find_scans(folder, frame)
     everything = [scan for scans in splits.values() for scan in scans.values()]
     used = [label for scan in everything for label in scan.truth.labels]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 
 from ..utils.boxes import turn
 from ..utils.errors import InputError
+from ..utils.jit import compiled
 from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
@@ -145,7 +145,7 @@ def _around_the_first(xyz: np.ndarray, count: int) -> np.ndarray:
     return np.flatnonzero(squared <= np.partition(squared, count - 1)[count - 1])[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _moved(
     xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, yaw: float
 ) -> np.ndarray:
@@ -157,7 +157,7 @@ def _moved(
     return moved
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _one_per_voxel(
     xyz: np.ndarray, corner: np.ndarray, size: float, count: int, order: np.ndarray
 ) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Where each point should vote: a table of centres, and three rows of it for each point."""
 
-import numba
 import numpy as np
 import torch
 
 from ..utils.boxes import contains
+from ..utils.jit import compiled
 from ..utils.targets import VOTES_PER_POINT
 
 
@@ -30,7 +30,7 @@ def votes_by_box(xyz: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.nda
     return boxes[:, :3], votes
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _bounds_by_instance(xyz: np.ndarray, instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = np.full((instances.max() + 1, 3), np.inf, np.float32)
     high = -low

@@ -1,14 +1,15 @@
 """The direction of a room's walls."""
 
-import numba
 import numpy as np
+
+from ..utils.jit import compiled
 
 ANGLES = 60  # tried within a quarter turn
 BIN = 0.06  # metres
 BINS = 512  # a power of two; places further apart than all of them wrap around
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def wall_angle(xyz: np.ndarray) -> float:
     """The angle, within ±45°, along and across which (N, 3) points in random order pile up most."""
     # Spare places in a sample repeat its first point.

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..utils.jit import compiled
 from .dice import Dice
 from .item import Item, Pose
 
 # Inlined, since a call inside a loop keeps it from being vectorised.
-kernel: Callable[..., Any] = njit(
-    cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True
-)
+kernel: Callable[..., Any] = partial(compiled, fastmath=True, error_model="numpy", forceinline=True)
 
 TRIES = 24
 TOUCH = 0.004  # objects may overlap by twice this, so that they can stand flush

@@ -51,4 +51,4 @@ def test_imports_run_one_way(folder):
             if isinstance(node, ast.ImportFrom) and node.level == depth:
                 names = [node.module] if node.module else [alias.name for alias in node.names]
                 reached |= {name.split(".")[0] for name in names}
-    assert reached <= MAY_IMPORT[folder] | ({"utils"} if folder != "pointnet2" else set())
+    assert reached <= MAY_IMPORT[folder] | {"utils"}

@@ -1,11 +1,11 @@
 """Which boxes have points in them."""
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from .boxes import contains
+from .jit import compiled
 
 STRIDE = 256  # points tested between looks at the count, so that the loop vectorises
 
@@ -18,7 +18,7 @@ def occupied(boxes: Tensor, xyz: Tensor, least: int) -> Tensor:
     return torch.from_numpy(_occupied(boxes.float().contiguous().numpy(), columns.numpy(), least))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _occupied(boxes: np.ndarray, columns: np.ndarray, least: int) -> np.ndarray:
     """Stops at a box's `least`th point, which for most boxes comes early."""
     enough = np.zeros(len(boxes), np.bool_)

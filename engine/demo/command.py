@@ -9,15 +9,16 @@ from typing import Annotated
 import tyro
 
 from ... import synthetic
-from ...scenes.box_file import read_box_file, write_box_file
-from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
+from ...scenes.box_file import write_box_file
+from ...scenes.scans import Scan, ScanOptions
 from ...scenes.tiles import storey_cuts
-from ...utils.boxes import BoxSet, reframed
+from ...utils.boxes import BoxSet
 from ...utils.drawing import draw_scene
 from ...utils.errors import InputError
 from ...utils.files import atomic_write
 from ..detector import Detector, Evidence
 from ..devices import Precision, describe
+from .inputs import read_truth, scans_in
 from .mesh import write_wireframes
 from .names import MESH, Outputs, name_outputs
 from .viewer import write_page
@@ -53,7 +54,7 @@ class DemoOptions:
 
 
 def demo(options: DemoOptions) -> None:
-    paths = [scan for given in options.scans for scan in _scans_in(given)]
+    paths = [scan for given in options.scans for scan in scans_in(given)]
     detector = Detector.load(
         options.checkpoint_path,
         options.device,
@@ -71,7 +72,7 @@ def demo(options: DemoOptions) -> None:
     for path in paths:
         try:
             scan = detector.read(path, options.reading)
-            truth = _truth(path, scan, options)
+            truth = options.labels and read_truth(options.labels, path, scan, options.reading)
             outputs = name_outputs(options.dump_dir, path, options.labels)
             _detect(detector, scan, truth, outputs, options)
         except (InputError, OSError) as error:
@@ -100,32 +101,3 @@ def _detect(
         figure.savefig(file, format="png")
     write_page(outputs.file(".html"), outputs.title, scan, found, truth, evidence)
     log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)
-
-
-def _scans_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    scans = sorted(
-        file
-        for file in path.iterdir()
-        if file.suffix.lower() in SCAN_SUFFIXES
-        and not file.name.startswith(".")
-        # Our own pictures are neither depth images nor clouds.
-        and not file.name.endswith(MESH)
-        and not (file.suffix == ".png" and file.with_suffix(MESH).exists())
-    )
-    if not scans:
-        raise InputError(f"{path} holds no scans. Their names end in {' '.join(SCAN_SUFFIXES)}.")
-    return scans
-
-
-def _truth(path: Path, scan: Scan, options: DemoOptions) -> BoxSet | None:
-    """The scan's labels, moved into the frame that it was detected in."""
-    if options.labels is None:
-        return None
-    labels = options.labels
-    truth = read_box_file(labels / f"{path.stem}.json" if labels.is_dir() else labels)
-    theirs = truth.transform
-    if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
-        theirs = load_scan(path, options.reading, labelled=True).transform
-    return BoxSet(reframed(truth.boxes, theirs, scan.transform), truth.labels)

@@ -25,6 +25,7 @@ class Cloud:
     faces: np.ndarray | None = None  # (F, 3) rows of xyz, if the file is a mesh
     up: Up | None = None  # where the format states it
     is_up_known: bool = False  # rather than a convention that exporters often break
+    is_level: bool = False  # a pose has placed it in the world, so it must not be levelled again
     metres: float | None = None  # the length of one unit, where the format states it
 
 

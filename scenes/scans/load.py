@@ -8,10 +8,9 @@ import numpy as np
 
 from ...utils.errors import InputError
 from . import cleaning
-from .cloud import from_array
-from .formats import read_points
+from .formats import read_array, read_points
 from .frame import as_transform, find_transform
-from .options import AXES, DEFAULTS, METRES, ScanOptions
+from .options import AXES, DEFAULTS, ScanOptions
 from .surface import fill_faces
 from .upright import rotation_to_z
 
@@ -45,14 +44,16 @@ def load_scan(
     with its boxes: it is neither checked nor levelled, and only a stated axis or unit moves it.
     """
     if isinstance(source, np.ndarray):
-        name, cloud = "The array", from_array(source)
+        name, cloud = "The array", read_array(source, options)
     else:
         name, cloud = str(source), fill_faces(read_points(source, options))
     xyz, colors = cloud.xyz, cloud.colors
     up = options.up or cloud.up or "z"
     if cloud.is_up_known:
         options = replace(options, up=up)
-    metres = METRES[options.unit] if options.unit else cloud.metres
+    if cloud.is_level:
+        options = replace(options, level=False)
+    metres = options.metres or cloud.metres
     del cloud
 
     dropped = []

@@ -58,5 +58,10 @@ class ScanOptions:
                 f"--columns {self.columns} leaves no room for x, y, z. Give 3 or more."
             )
 
+    @property
+    def metres(self) -> float | None:
+        """The length of one unit of the scan, if it was given."""
+        return METRES[self.unit] if self.unit else None
+
 
 DEFAULTS = ScanOptions()

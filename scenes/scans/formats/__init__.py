@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from ....utils.errors import InputError
-from ..cloud import Cloud
+from ..cloud import Cloud, from_array
 from ..options import DEFAULTS, ScanOptions
 from .arrays import read_bin, read_numpy
 from .depth import read_depth
@@ -30,6 +32,11 @@ SCAN_SUFFIXES = tuple(READERS)
 
 # What to install, by the name of the optional module that is missing.
 EXTRAS = {"pypcd4": "pypcd4", "laspy": '"laspy[lazrs]"', "lazrs": "lazrs", "pye57": "pye57"}
+
+
+def read_array(array: np.ndarray, options: ScanOptions = DEFAULTS) -> Cloud:
+    """Read a caller's array as `read_points` reads a file."""
+    return from_array(array)
 
 
 def read_points(path: Path | str, options: ScanOptions = DEFAULTS) -> Cloud:
