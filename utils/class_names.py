@@ -1,0 +1,19 @@
+"""When two spellings name the same class."""
+
+import re
+import unicodedata
+
+# Misspellings in the published files of ScanNet and NYU40, which other data sets have copied.
+_MISSPELT = {"showercurtrain": "showercurtain", "refridgerator": "refrigerator"}
+# A separator between two digits tells names apart: shelf 1-12 is not shelf 11-2.
+_SEPARATORS = re.compile(r"(?<=\d)([\s_-]+)(?=\d)|[\s_-]+")
+
+
+def class_key(name: str) -> str:
+    """What all spellings of a class share, whatever their letter case and word separators.
+
+    It is for comparing names, and is never shown or stored.
+    """
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    key = _SEPARATORS.sub(lambda match: " " if match[1] else "", folded) or folded
+    return _MISSPELT.get(key, key)
