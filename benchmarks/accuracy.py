@@ -10,7 +10,7 @@ from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.datasets import open_dataset
 from votelab.engine.scoring import class_numbers
-from votelab.scenes.box_file import write_box_file
+from votelab.scenes.labels.box_file import write_box_file
 from votelab.scenes.scans import Scan
 from votelab.scenes.scene import SceneSet
 from votelab.utils.boxes import BoxSet, turn

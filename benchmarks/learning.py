@@ -10,7 +10,7 @@ import numpy as np
 from harness import ROOT, evaluate, header, row, run_sections, samples, train
 
 from votelab import synthetic
-from votelab.scenes.box_file import write_box_file
+from votelab.scenes.labels.box_file import write_box_file
 from votelab.utils.boxes import BoxSet
 
 NEW_CLASSES = {"chair": "seat", "table": "bench", "garbagebin": "pail"}

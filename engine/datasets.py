@@ -6,7 +6,7 @@ from typing import Literal
 
 from .. import scannet, sunrgbd, synthetic
 from ..scenes import custom
-from ..scenes.label_check import check_labels
+from ..scenes.labels.check import check_labels
 from ..scenes.layouts import find_prepared
 from ..scenes.prepared import open_prepared
 from ..scenes.scene import SceneSet, Split

@@ -11,7 +11,7 @@ import numpy as np
 import tyro
 
 from ..models.config import ClusterSampling
-from ..scenes.box_file import read_box_file, write_box_file
+from ..scenes.labels.box_file import read_box_file, write_box_file
 from ..scenes.scene import SceneSet, Split
 from ..utils.boxes import BoxSet, reframed
 from ..utils.errors import InputError, require_at_least, require_fractions

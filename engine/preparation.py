@@ -13,7 +13,7 @@ from tqdm import tqdm
 from .. import synthetic
 from ..scannet import download as scannet_download
 from ..scenes import custom
-from ..scenes.label_check import check_labels
+from ..scenes.labels.check import check_labels
 from ..scenes.preparation import Plan, carry_out, plan_copy
 from ..scenes.prepared import SPLITS
 from ..scenes.scans import ScanOptions

@@ -19,7 +19,7 @@ from ..utils.boxes import wrap_angle
 from ..utils.errors import InputError
 from ..utils.transforms import transformed
 from . import s3dis
-from .label_folder import LabelledScan, read_label_folder, subfolder
+from .labels.folder import LabelledScan, read_label_folder, subfolder
 from .layouts import find_prepared
 from .preparation import Plan, file_stamp, plan_copy
 from .prepared import INDEX_NAME, SPLITS, open_prepared, read_scene, scene_path, write_scene

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from votelab import synthetic
-from votelab.scenes.box_file import write_box_file
+from votelab.scenes.labels.box_file import write_box_file
 from votelab.utils.boxes import BoxSet
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from votelab.scenes.box_file import read_box_file, write_box_file
+from votelab.scenes.labels.box_file import read_box_file, write_box_file
 from votelab.utils.boxes import BoxSet
 from votelab.utils.errors import InputError
 

@@ -9,7 +9,7 @@ import torch
 from commands import call, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import read_checkpoint, write_weights
-from votelab.scenes.box_file import read_box_file
+from votelab.scenes.labels.box_file import read_box_file
 from votelab.utils.boxes import corners
 
 HOSTILE = "<script>alert(1)</script><b>$^$"

@@ -12,7 +12,7 @@ from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
 from votelab.engine.protocol import Protocol, select
 from votelab.models import Proposals
-from votelab.scenes.box_file import read_box_file
+from votelab.scenes.labels.box_file import read_box_file
 from votelab.scenes.scans import load_scan
 from votelab.scenes.tiles import split_into_tiles, storey_cuts
 from votelab.utils.errors import InputError

@@ -12,8 +12,8 @@ from votelab.engine.evaluation import ProtocolFlags
 from votelab.engine.protocol import PUBLISHED
 from votelab.scenes.augmentation import Augmentation
 from votelab.scenes.batches import Batches
-from votelab.scenes.box_file import read_box_file, write_box_file
 from votelab.scenes.inputs import InputConfig
+from votelab.scenes.labels.box_file import read_box_file, write_box_file
 from votelab.utils.boxes import BoxSet
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from votelab.engine.datasets import check_labels, open_dataset
-from votelab.scenes.labelcloud import parse_labelcloud
+from votelab.scenes.labels.labelcloud import parse_labelcloud
 from votelab.utils.boxes import corners
 from votelab.utils.errors import InputError
 

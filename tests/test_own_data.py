@@ -7,7 +7,7 @@ import pytest
 
 from votelab.engine.datasets import check_labels, open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
-from votelab.scenes.box_file import write_box_file
+from votelab.scenes.labels.box_file import write_box_file
 from votelab.scenes.scans import ScanOptions
 from votelab.utils.boxes import BoxSet
 from votelab.utils.errors import InputError

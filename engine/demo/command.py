@@ -9,7 +9,7 @@ from typing import Annotated
 import tyro
 
 from ... import synthetic
-from ...scenes.box_file import write_box_file
+from ...scenes.labels.box_file import write_box_file
 from ...scenes.scans import Scan, ScanOptions
 from ...scenes.tiles import storey_cuts
 from ...utils.boxes import BoxSet

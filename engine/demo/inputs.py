@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...scenes.box_file import read_box_file
+from ...scenes.labels.box_file import read_box_file
 from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
 from ...utils.boxes import BoxSet, reframed
 from ...utils.errors import InputError

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ...scenes.box_file import read_json
+from ...scenes.labels.box_file import read_json
 from ...utils.errors import InputError
 
 MESH = ".boxes.ply"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..utils.boxes import BoxSet
-from ..utils.errors import InputError
+from ...utils.boxes import BoxSet
+from ...utils.errors import InputError
+from ..scans import SCAN_SUFFIXES
 from .box_file import parse_box_file, read_json
 from .labelcloud import SETTINGS_NAME, parse_labelcloud, read_settings
-from .scans import SCAN_SUFFIXES
 
 logger = logging.getLogger(__name__)
 

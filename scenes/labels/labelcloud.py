@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..utils.boxes import BoxSet, wrap_angle
-from ..utils.errors import InputError
-from ..utils.transforms import transformed
+from ...utils.boxes import BoxSet, wrap_angle
+from ...utils.errors import InputError
+from ...utils.transforms import transformed
 from .box_file import MAX_RADIANS, class_name, numbers, objects_under, read_json
 
 logger = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from ..utils.boxes import contains
-from ..utils.errors import InputError
-from .scene import Scene, SceneSet
+from ...utils.boxes import contains
+from ...utils.errors import InputError
+from ..scene import Scene, SceneSet
 
 logger = logging.getLogger(__name__)
 

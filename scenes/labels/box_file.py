@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..utils.boxes import BoxSet, corners
-from ..utils.errors import InputError
-from ..utils.files import write_text
-from ..utils.transforms import transformed
+from ...utils.boxes import BoxSet, corners
+from ...utils.errors import InputError
+from ...utils.files import write_text
+from ...utils.transforms import transformed
 
 FORMAT_VERSION = 1
 MAX_JSON_BYTES = 256 * 2**20  # about a million boxes

@@ -1,0 +1,1 @@
+"""Label files, how they are paired with their scans, and the check that they fit them."""
