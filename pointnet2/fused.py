@@ -27,7 +27,7 @@ from .layers import MLP
 
 WIDTH_STEP = 32  # kernels take widths that are multiples of this
 MOST_WIDTH = 256
-MOST_SLOTS = 128
+MOST_NEIGHBOURS = 128
 MOST_NARROW_INPUTS = 16
 
 
@@ -43,27 +43,27 @@ class FirstLayer(NamedTuple):
     weight: Tensor | None  # (D, C1)
 
 
-def can_fuse(mlp: MLP, xyz: Tensor, slots: int) -> bool:
+def can_fuse(mlp: MLP, xyz: Tensor, num_neighbours: int) -> bool:
     widths = [layer.linear.out_features for layer in mlp.layers()]
     return (
         not is_plain()
         and backend_name(xyz.device) != "torch"
         and xyz.dtype == torch.float32
-        and slots <= MOST_SLOTS
+        and num_neighbours <= MOST_NEIGHBOURS
         and len(widths) == 3
         and all(width % WIDTH_STEP == 0 and width <= MOST_WIDTH for width in widths)
     )
 
 
 def abstract(
-    mlp: MLP, xyz: Tensor, features: Tensor, centres: Tensor, members: Tensor, radius: float
+    mlp: MLP, xyz: Tensor, features: Tensor, centres: Tensor, neighbours: Tensor, radius: float
 ) -> Tensor:
-    """Features (B, M, C3) of the balls `members` (B, M, S) around `centres` (B, M, 3)."""
+    """Features (B, M, C3) of the balls `neighbours` (B, M, S) around `centres` (B, M, 3)."""
     kernels = load_backend(xyz.device)
-    balls = kernels.pack_balls(members, xyz.shape[1])
+    balls = kernels.pack_balls(neighbours, xyz.shape[1])
     with torch.autocast(xyz.device.type, enabled=False):
         first = _first_layer(mlp.layers()[0].linear.weight, xyz, features.float(), centres, radius)
-        pooled = _three_layers(kernels, balls, first, mlp, members.numel())
+        pooled = _three_layers(kernels, balls, first, mlp, neighbours.numel())
     return pooled.unflatten(0, centres.shape[:2])
 
 

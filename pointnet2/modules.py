@@ -11,28 +11,28 @@ from .ops import ball_query, blend_rows, gather_rows, grouping_operation, three_
 
 
 class SetAbstraction(nn.Module):
-    """Describe the ball around each centre: an MLP on every member, then the maximum."""
+    """Describe the ball around each centre: an MLP on every neighbour, then the maximum."""
 
     def __init__(self, channels: int, widths: Sequence[int], radius: float, slots: int) -> None:
         super().__init__()
-        self.radius, self.slots = radius, slots
+        self.radius, self.num_neighbours = radius, slots
         self.mlp = MLP(3 + channels, *widths)
 
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
-        members = ball_query(self.radius, self.slots, xyz, centres)
-        if fused.can_fuse(self.mlp, xyz, self.slots):
-            return fused.abstract(self.mlp, xyz, features, centres, members, self.radius)
+        neighbours = ball_query(self.radius, self.num_neighbours, xyz, centres)
+        if fused.can_fuse(self.mlp, xyz, self.num_neighbours):
+            return fused.abstract(self.mlp, xyz, features, centres, neighbours, self.radius)
 
-        offsets = (gather_rows(xyz, members) - centres[:, :, None]) / self.radius
+        offsets = (gather_rows(xyz, neighbours) - centres[:, :, None]) / self.radius
         grouped = offsets.movedim(-1, 1)  # (B, C, M, S): PyTorch's norm is best at this layout
         if features.shape[2]:
-            grouped = torch.cat([grouped, grouping_operation(features.mT, members)], dim=1)
+            grouped = torch.cat([grouped, grouping_operation(features.mT, neighbours)], dim=1)
         x = grouped.flatten(2)
         for layer in self.mlp.layers():
             x = torch.bmm(layer.linear.weight.expand(len(x), -1, -1), x)
             x = layer.norm(x.mT, relu=True).mT
-        return x.unflatten(2, members.shape[1:]).max(dim=-1).values.mT.contiguous()
+        return x.unflatten(2, neighbours.shape[1:]).max(dim=-1).values.mT.contiguous()
 
 
 class FeaturePropagation(nn.Module):

@@ -21,7 +21,7 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
     """Indices (B, M, nsample) of the first points of (B, N, 3) nearer than `radius` to each centre.
 
-    Spare slots repeat the first member. An empty ball holds index 0.
+    Spare slots repeat the first neighbour. An empty ball holds index 0.
     """
     _check_counts(radius=radius, nsample=nsample)
     return load_backend(xyz.device).query_balls(*_clouds(xyz=xyz, new_xyz=new_xyz), radius, nsample)

@@ -25,15 +25,15 @@ def sample_farthest(xyz: Tensor, count: int) -> Tensor:
     return picks.int()
 
 
-def query_balls(xyz: Tensor, centres: Tensor, radius: float, slots: int) -> Tensor:
+def query_balls(xyz: Tensor, centres: Tensor, radius: float, num_neighbours: int) -> Tensor:
     size = xyz.shape[1]
     index = torch.arange(size, dtype=torch.int32, device=xyz.device)
     balls = []
     for distances in _distance_blocks(centres, xyz):
         hits = torch.where(distances < radius * radius, index, size)
-        hits = torch.nn.functional.pad(hits, (0, slots), value=size)
-        members = hits.topk(slots, largest=False).values
-        balls.append(torch.where(members < size, members, members[..., :1] % size))
+        hits = torch.nn.functional.pad(hits, (0, num_neighbours), value=size)
+        neighbours = hits.topk(num_neighbours, largest=False).values
+        balls.append(torch.where(neighbours < size, neighbours, neighbours[..., :1] % size))
     return torch.cat(balls, dim=1)
 
 

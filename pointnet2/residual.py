@@ -1,4 +1,4 @@
-"""Set abstraction that pools first and applies its layers after, once a ball and not once a member.
+"""Set abstraction that pools first, and so applies its layers once a ball, not once a neighbour.
 
 A layer then costs so little that a network can afford many, with shortcuts around them.
 """
@@ -8,26 +8,42 @@ from torch import Tensor, nn
 
 from .layers import BatchNorm, Dense
 from .ops import ball_query
-from .pooling import NODES, ball_density, ball_maximum
+from .pooling import NODES, ball_density, ball_maximum, ball_mean
 
 
 class PatchEmbedding(nn.Module):
-    """Describe the ball around each centre by where its points lie."""
+    """Describe the ball around each centre by where its points lie, and by their mean features."""
 
-    def __init__(self, features: int, width: int, radius: float, slots: int) -> None:
+    def __init__(
+        self,
+        features: int,
+        width: int,
+        radius: float,
+        num_neighbours: int,
+        *,
+        pooled_features: int = 0,
+    ) -> None:
         super().__init__()
-        self.radius, self.slots = radius, slots
-        self.mlp = nn.Sequential(Dense(NODES**3 + features, width), Dense(width, width))
+        self.radius, self.num_neighbours = radius, num_neighbours
+        inputs = NODES**3 + pooled_features + features
+        self.mlp = nn.Sequential(Dense(inputs, width), Dense(width, width))
 
-    def forward(self, xyz: Tensor, centres: Tensor, features: Tensor) -> Tensor:
-        """(B, N, 3) points → features of the (B, M, 3) centres, given their own (B, M, F)."""
-        members = ball_query(self.radius, self.slots, xyz, centres)
-        density = ball_density(xyz, centres, members, self.radius)
-        return self.mlp(torch.cat([density, features], dim=-1))
+    def forward(
+        self, xyz: Tensor, centres: Tensor, features: Tensor, point_features: Tensor | None = None
+    ) -> Tensor:
+        """(B, N, 3) points → features of the (B, M, 3) centres, given their own (B, M, F).
+
+        `point_features` (B, N, `pooled_features`), such as colour, are averaged over each ball.
+        """
+        neighbours = ball_query(self.radius, self.num_neighbours, xyz, centres)
+        summaries = [ball_density(xyz, centres, neighbours, self.radius)]
+        if point_features is not None and point_features.shape[-1]:
+            summaries.append(ball_mean(point_features, neighbours))
+        return self.mlp(torch.cat([*summaries, features], dim=-1))
 
 
 class Pooling(nn.Module):
-    """One linear map of each member's features and offset, the maximum, and a norm."""
+    """One linear map of each neighbour's features and offset, the maximum, and a norm."""
 
     def __init__(self, inputs: int, outputs: int, radius: float) -> None:
         super().__init__()
@@ -36,14 +52,14 @@ class Pooling(nn.Module):
         self.offsets = nn.Linear(3, outputs, bias=False)
         self.norm = BatchNorm(outputs)
 
-    def forward(self, xyz: Tensor, features: Tensor, centres: Tensor, members: Tensor) -> Tensor:
+    def forward(self, xyz: Tensor, features: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
         mapped = self.features(features).flatten(0, 1).to(xyz.dtype)
         # An offset is a point less its centre, and the centre's part can wait until after.
         with torch.autocast(xyz.device.type, enabled=False):
             weight = self.offsets.weight.T / self.radius
             mapped = mapped.addmm(xyz.flatten(0, 1), weight).unflatten(0, xyz.shape[:2])
-            best = ball_maximum(mapped, members).flatten(0, 1)
+            best = ball_maximum(mapped, neighbours).flatten(0, 1)
             best = best.addmm(centres.flatten(0, 1), -weight)
         return self.norm(best).unflatten(0, centres.shape[:2])
 
@@ -57,6 +73,6 @@ class ResidualBlock(nn.Module):
         self.mlp = nn.Sequential(Dense(width, hidden), nn.Linear(hidden, width, bias=False))
         nn.init.constant_(self.pooling.norm.weight, 0.5)
 
-    def forward(self, xyz: Tensor, features: Tensor, members: Tensor) -> Tensor:
-        features = features + self.pooling(xyz, features, xyz, members)
+    def forward(self, xyz: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:
+        features = features + self.pooling(xyz, features, xyz, neighbours)
         return features + self.mlp(features)

@@ -24,14 +24,16 @@ class OnCopies(SetAbstraction):
         )
 
 
-def make_case(channels, *, widths=(32, 64, 32), slots=16, shift=0.0, kind=SetAbstraction, scenes=3):
+def make_case(
+    channels, *, widths=(32, 64, 32), num_neighbours=16, shift=0.0, kind=SetAbstraction, scenes=3
+):
     torch.manual_seed(0)
-    layer = kind(channels, widths, radius=0.3, slots=slots)
+    layer = kind(channels, widths, 0.3, num_neighbours)
     for dense in layer.mlp:
         dense.norm.weight.data.normal_()  # half of the scales are negative
         dense.norm.bias.data.normal_(shift / 10, 0.5)
         dense.norm.running_mean.normal_(0, 0.2)
-    # Sparse enough that most balls repeat their first member, and one is empty.
+    # Sparse enough that most balls repeat their first neighbour, and one is empty.
     xyz = torch.rand(scenes, 120, 3) + shift
     features = torch.randn(scenes, 120, channels) + shift
     centres = xyz[:, :37] + 0.01
@@ -59,9 +61,9 @@ def assert_same_as_plain(layer, inputs, input_gradients, tolerance=1e-4):
 
 CASES = {
     "no features": ({"channels": 0}, False),
-    "narrow inputs": ({"channels": 1, "slots": 64}, False),
+    "narrow inputs": ({"channels": 1, "num_neighbours": 64}, False),
     "wide inputs": ({"channels": 40}, True),
-    "one scene": ({"channels": 40, "scenes": 1, "widths": (64, 32, 96), "slots": 5}, True),
+    "one scene": ({"channels": 40, "scenes": 1, "widths": (64, 32, 96), "num_neighbours": 5}, True),
     "ties": ({"channels": 4, "kind": OnCopies}, True),
     "narrow and far from zero": ({"channels": 1, "shift": 50.0}, False),
     "wide and far from zero": ({"channels": 40, "shift": 50.0}, True),

@@ -33,9 +33,10 @@ def test_sampling_equals_its_definition(pair, count):
 
 
 @given(clouds(), st.sampled_from([1e-4, 0.125, 0.2, 0.25, 1.0, 50.0]), st.integers(1, 70))
-def test_ball_query_equals_its_definition(pair, radius, slots):
+def test_ball_query_equals_its_definition(pair, radius, num_neighbours):
     assert torch.equal(
-        ball_query(radius, slots, *pair), reference.query_balls(*pair, radius, slots)
+        ball_query(radius, num_neighbours, *pair),
+        reference.query_balls(*pair, radius, num_neighbours),
     )
 
 
@@ -71,6 +72,16 @@ def test_gathering_grouping_and_interpolation_take_channels_first():
     assert blended.tolist() == [[[1], [4]], [[7.25], [10.25]]]
     blended.sum().backward()
     assert features.grad[:, 0].tolist() == [[0.5, 0, 0.5], [0, 0.75, 0.25]]
+
+
+def test_a_patch_averages_point_features_over_its_distinct_neighbours():
+    layer = pointnet2.PatchEmbedding(1, 8, 0.2, 5, pooled_features=2)
+    assert layer.mlp[0].linear.in_features == 128
+    layer.mlp = torch.nn.Identity()
+    xyz = torch.tensor([[[0, 0, 0], [9, 9, 9], [0.1, 0, 0]]])
+    colours = torch.tensor([[[1.0, 0], [7, 8], [0, 3]]])
+    inputs = layer(xyz, xyz[:, :2], torch.tensor([[[-1.0], [-2]]]), colours)
+    assert inputs[0, :, 125:].tolist() == [[0.5, 1.5, -1], [7, 8, -2]]
 
 
 def test_points_near_the_origin_are_sampled_like_any_others():

@@ -19,7 +19,7 @@ pytestmark = [
 
 SHARED_MEMORY = 99 * 1024  # of a consumer card, the least since sm_80
 
-# Points, centres, input channels, widths and slots.
+# Points, centres, input channels, widths and neighbours.
 LAYERS = {
     "sa1": (40_000, 2048, 1, (64, 64, 128), 64),
     "sa2": (2048, 1024, 128, (128, 128, 256), 32),
@@ -72,8 +72,8 @@ def test_searches_compile_with_no_fused_multiply_add(compiled, size):
 
 @pytest.mark.parametrize(("name", "precision"), [*VOTENET, ("largest", "tf32")])
 def test_layers_compile_for_tensor_cores_and_fit_shared_memory(compiled, name, precision):
-    points, centres, channels, widths, slots = LAYERS[name]
-    layer = SetAbstraction(channels, widths, 0.2, slots)
+    points, centres, channels, widths, num_neighbours = LAYERS[name]
+    layer = SetAbstraction(channels, widths, 0.2, num_neighbours)
     xyz = torch.zeros(1, points, 3)
     inputs = xyz, torch.zeros(1, points, channels), xyz[:, :centres]
     with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):

@@ -50,9 +50,11 @@ def assert_samples_match_in_small_buckets(xyz, count):
         assert_samples_match(xyz, count)
 
 
-def assert_balls_match(xyz, centres, radius, slots):
-    members = on_triton(ball_query, radius, slots, xyz, centres)
-    assert torch.equal(members.cpu(), reference.query_balls(xyz, centres, radius, slots))
+def assert_balls_match(xyz, centres, radius, num_neighbours):
+    neighbours = on_triton(ball_query, radius, num_neighbours, xyz, centres)
+    assert torch.equal(
+        neighbours.cpu(), reference.query_balls(xyz, centres, radius, num_neighbours)
+    )
 
 
 def assert_neighbours_match(query, xyz, count):
@@ -83,8 +85,8 @@ def test_sampling_a_room_equals_its_definition(step):
 
 @few
 @given(clouds(), st.sampled_from([1e-4, 0.125, 0.25, 1.0, 50.0]), st.integers(1, 70))
-def test_ball_query_equals_its_definition(pair, radius, slots):
-    assert_balls_match(pair[0], pair[1][:, :7], radius, slots)
+def test_ball_query_equals_its_definition(pair, radius, num_neighbours):
+    assert_balls_match(pair[0], pair[1][:, :7], radius, num_neighbours)
 
 
 @few
@@ -134,17 +136,19 @@ def test_gradients_with_frozen_statistics_match_the_plain_layer(case):
 
 
 @pytest.mark.parametrize(
-    ("channels", "widths", "slots", "centres"),
+    ("channels", "widths", "num_neighbours", "centres"),
     [(128, (128, 128, 256), 32, 2), (13, (64, 96, 32), 100, 1), (20, (32, 32, 32), 1, 37)],
 )
-def test_the_ends_of_the_range_of_shapes_match_the_plain_layer(channels, widths, slots, centres):
-    shape = {"channels": channels, "widths": widths, "slots": slots, "scenes": 2}
+def test_the_ends_of_the_range_of_shapes_match_the_plain_layer(
+    channels, widths, num_neighbours, centres
+):
+    shape = {"channels": channels, "widths": widths, "num_neighbours": num_neighbours, "scenes": 2}
     assert_layer_matches(shape, channels > 13, centres=centres)
 
 
 @pytest.mark.parametrize("channels", [1, 40])
 def test_folded_inference_matches_the_plain_layer(channels):
-    layer, *inputs = make_case(channels, scenes=2, slots=12)
+    layer, *inputs = make_case(channels, scenes=2, num_neighbours=12)
     with torch.no_grad():
         with plain_layers():
             expected = layer.eval()(*inputs)

@@ -13,7 +13,7 @@ from .attention import Attention
 from .balls import pack_balls
 from .neighbours import find_nearest, query_balls
 from .norm import activate, measure
-from .pooling import BallMaximum, spread_members
+from .pooling import BallMaximum, spread_neighbours
 from .sampling import sample_farthest
 
 __all__ = [
@@ -32,5 +32,5 @@ __all__ = [
     "pool_backward",
     "query_balls",
     "sample_farthest",
-    "spread_members",
+    "spread_neighbours",
 ]

@@ -1,4 +1,4 @@
-"""The rows of the fused layer: one for each distinct member of each ball, cut into tiles."""
+"""The rows of the fused layer: one for each distinct neighbour of each ball, cut into tiles."""
 
 from typing import NamedTuple
 
@@ -23,16 +23,16 @@ class Balls(NamedTuple):
     tasks: int  # each thread takes one run of tiles
 
 
-def pack_balls(members: Tensor, points_per_scene: int) -> Balls:
-    point, ball, repeats, starts, tiles = _pack(members.numpy(), points_per_scene)
+def pack_balls(neighbours: Tensor, points_per_scene: int) -> Balls:
+    point, ball, repeats, starts, tiles = _pack(neighbours.numpy(), points_per_scene)
     return Balls(point, ball, repeats, starts, tiles, points_per_scene, thread_count())
 
 
 @exact
-def _pack(members: ndarray, points: int) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]:
-    scenes, centres, slots = members.shape
-    point, ball = np.empty(members.size, np.uint32), np.empty(members.size, np.uint32)
-    repeats = np.ones(members.size, np.float32)
+def _pack(neighbours: ndarray, points: int) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]:
+    scenes, centres, num_neighbours = neighbours.shape
+    point, ball = np.empty(neighbours.size, np.uint32), np.empty(neighbours.size, np.uint32)
+    repeats = np.ones(neighbours.size, np.float32)
     starts, tiles = (
         np.zeros(scenes * centres + 1, np.int64),
         np.zeros(scenes * centres + 1, np.int64),
@@ -40,16 +40,18 @@ def _pack(members: ndarray, points: int) -> tuple[ndarray, ndarray, ndarray, nda
     rows = tile_count = 0
     for scene in range(scenes):
         for centre in range(centres):
-            number, count = scene * centres + centre, slots
-            while count > 1 and members[scene, centre, count - 1] == members[scene, centre, 0]:
+            number, count = scene * centres + centre, num_neighbours
+            while (
+                count > 1 and neighbours[scene, centre, count - 1] == neighbours[scene, centre, 0]
+            ):
                 count -= 1
             if centre == 0 or rows + count - starts[tiles[tile_count - 1]] > TILE:
                 tiles[tile_count] = number
                 tile_count += 1
             for slot in range(count):
-                point[rows + slot] = scene * points + members[scene, centre, slot]
+                point[rows + slot] = scene * points + neighbours[scene, centre, slot]
                 ball[rows + slot] = number
-            repeats[rows] += slots - count
+            repeats[rows] += num_neighbours - count
             rows += count
             starts[number + 1] = rows
     tiles[tile_count] = scenes * centres

@@ -14,12 +14,12 @@ FEWEST_BALLS = 128  # that are worth a pass over all points
 QUERIES_PER_TASK = 64
 
 
-def query_balls(xyz: Tensor, centres: Tensor, radius: float, slots: int) -> Tensor:
-    members = torch.empty(*centres.shape[:2], slots, dtype=torch.int32)
+def query_balls(xyz: Tensor, centres: Tensor, radius: float, num_neighbours: int) -> Tensor:
+    neighbours = torch.empty(*centres.shape[:2], num_neighbours, dtype=torch.int32)
     # Threads that would have no scene share out the balls.
     parts = max(1, min(thread_count() // len(xyz), centres.shape[1] // FEWEST_BALLS))
-    _query_batch(xyz, centres, float(radius), members, parts)
-    return members
+    _query_batch(xyz, centres, float(radius), neighbours, parts)
+    return neighbours
 
 
 def find_nearest(query: Tensor, xyz: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -31,17 +31,17 @@ def find_nearest(query: Tensor, xyz: Tensor, count: int) -> tuple[Tensor, Tensor
 
 @threaded
 def _query_batch(
-    xyz: ndarray, centres: ndarray, radius: float, members: ndarray, parts: int
+    xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray, parts: int
 ) -> None:
     for task in prange(len(xyz) * parts):
         scene = np.int64(task) // parts
         start, stop = share(centres.shape[1], np.int64(task) % parts, parts)
-        _query(xyz[scene], centres[scene, start:stop], radius, members[scene, start:stop])
+        _query(xyz[scene], centres[scene, start:stop], radius, neighbours[scene, start:stop])
 
 
 @exact
-def _query(xyz: ndarray, centres: ndarray, radius: float, members: ndarray) -> None:
-    """Each point in turn joins the balls that reach its cell, so members need no sorting."""
+def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -> None:
+    """Each point in turn joins the balls that reach its cell, so neighbours need no sorting."""
     low, extent = bounds(centres)
     density = min(1 / radius, MOST_CELLS / max(extent[0], extent[1], extent[2]))
     shape = np.empty(3, np.int64)
@@ -49,10 +49,10 @@ def _query(xyz: ndarray, centres: ndarray, radius: float, members: ndarray) -> N
         shape[axis] = cell_of(extent[axis], 0.0, density, MOST_CELLS) + 1
     starts, reaching = _balls_by_cell(centres, radius, low, density, shape)
 
-    slots = members.shape[1]
+    num_neighbours = neighbours.shape[1]
     limit = np.float32(radius * radius)
     # A point is always written, and counted only if it is inside: no branch to mispredict.
-    found = np.empty((len(centres), slots + 1), np.int32)
+    found = np.empty((len(centres), num_neighbours + 1), np.int32)
     counts = np.zeros(len(centres), np.uint32)
     for i in range(len(xyz)):
         x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
@@ -64,12 +64,14 @@ def _query(xyz: ndarray, centres: ndarray, radius: float, members: ndarray) -> N
             dx, dy, dz = centres[ball, 0] - x, centres[ball, 1] - y, centres[ball, 2] - z
             count = counts[ball]
             found[ball, count] = i
-            counts[ball] = count + ((dx * dx + dy * dy + dz * dz < limit) & (count < slots))
+            counts[ball] = count + (
+                (dx * dx + dy * dy + dz * dz < limit) & (count < num_neighbours)
+            )
 
     for ball in range(len(centres)):
         first = found[ball, 0] if counts[ball] else 0
-        for slot in range(slots):
-            members[ball, slot] = found[ball, slot] if slot < counts[ball] else first
+        for slot in range(num_neighbours):
+            neighbours[ball, slot] = found[ball, slot] if slot < counts[ball] else first
 
 
 @exact

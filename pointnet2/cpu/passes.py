@@ -188,18 +188,18 @@ def _find_winners(balls: Balls, tile: int, z: ndarray, best: ndarray, winners: n
     """Each ball's maximum, and the first slot that reaches it."""
     _find_best(balls, tile, z, best)
     at, _ = rows_of(balls, tile)
-    slots = np.zeros(best.shape[1], np.int32)
+    first_slot = np.zeros(best.shape[1], np.int32)
     for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
         start = balls.starts[ball] - at
         last = np.int32(balls.starts[ball + 1] - balls.starts[ball] - 1)
-        slots[:] = last
+        first_slot[:] = last
         for slot in range(last):
-            for c in range(len(slots)):
-                slots[c] = min(
-                    slots[c], np.int32(slot) if z[start + slot, c] == best[ball, c] else last
+            for c in range(len(first_slot)):
+                first_slot[c] = min(
+                    first_slot[c], np.int32(slot) if z[start + slot, c] == best[ball, c] else last
                 )
-        for c in range(len(slots)):
-            winners[ball, c] = slots[c]
+        for c in range(len(first_slot)):
+            winners[ball, c] = first_slot[c]
 
 
 @contracted

@@ -15,10 +15,10 @@ ONE = np.float32(1)
 
 class BallMaximum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, members: Tensor) -> Tensor:
-        best = values.new_empty(*members.shape[:2], values.shape[2])
+    def forward(ctx: Any, values: Tensor, neighbours: Tensor) -> Tensor:
+        best = values.new_empty(*neighbours.shape[:2], values.shape[2])
         winners = torch.empty_like(best, dtype=torch.int32)
-        _maximum_batch(values, members.contiguous(), best, winners, thread_count())
+        _maximum_batch(values, neighbours.contiguous(), best, winners, thread_count())
         ctx.save_for_backward(winners)
         ctx.shape = values.shape
         return best
@@ -30,38 +30,38 @@ class BallMaximum(torch.autograd.Function):
         return d_values, None
 
 
-def spread_members(
-    xyz: Tensor, centres: Tensor, members: Tensor, radius: float, nodes: int
+def spread_neighbours(
+    xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float, nodes: int
 ) -> Tensor:
-    grids = xyz.new_empty(*members.shape[:2], nodes**3)
-    arrays = (x.contiguous() for x in (xyz, centres, members))
+    grids = xyz.new_empty(*neighbours.shape[:2], nodes**3)
+    arrays = (x.contiguous() for x in (xyz, centres, neighbours))
     _spread_batch(*arrays, float(radius), nodes, grids, thread_count())
     return grids
 
 
 @threaded
 def _maximum_batch(
-    values: ndarray, members: ndarray, best: ndarray, winners: ndarray, tasks: int
+    values: ndarray, neighbours: ndarray, best: ndarray, winners: ndarray, tasks: int
 ) -> None:
     for task in prange(tasks):
-        start, stop = share(members.shape[1], task, tasks)
+        start, stop = share(neighbours.shape[1], task, tasks)
         for b in range(len(values)):
-            _maximum(values[b], members[b], start, stop, best[b], winners[b])
+            _maximum(values[b], neighbours[b], start, stop, best[b], winners[b])
 
 
 @exact
 def _maximum(
-    values: ndarray, members: ndarray, start: int, stop: int, best: ndarray, winners: ndarray
+    values: ndarray, neighbours: ndarray, start: int, stop: int, best: ndarray, winners: ndarray
 ) -> None:
-    last = members.shape[1] - 1
+    last = neighbours.shape[1] - 1
     for ball in range(np.uint64(start), np.uint64(stop)):
-        first = members[ball, 0]
+        first = neighbours[ball, 0]
         for c in range(values.shape[1]):
             best[ball, c], winners[ball, c] = values[np.uint32(first), c], first
-        # Four members a round, since writing the result costs more than comparing.
+        # Four neighbours a round, since writing the result costs more than comparing.
         for slot in range(1, last + 1, 4):
-            i, j = members[ball, slot], members[ball, min(slot + 1, last)]
-            k, m = members[ball, min(slot + 2, last)], members[ball, min(slot + 3, last)]
+            i, j = neighbours[ball, slot], neighbours[ball, min(slot + 1, last)]
+            k, m = neighbours[ball, min(slot + 2, last)], neighbours[ball, min(slot + 3, last)]
             if i == first:
                 break
             for c in range(values.shape[1]):
@@ -72,8 +72,8 @@ def _maximum(
 
 
 @exact
-def _higher(record: tuple[float, int], value: float, member: int) -> tuple[float, int]:
-    return (value, member) if value > record[0] else record
+def _higher(record: tuple[float, int], value: float, neighbour: int) -> tuple[float, int]:
+    return (value, neighbour) if value > record[0] else record
 
 
 @threaded
@@ -93,31 +93,33 @@ def _to_winners(d_best: ndarray, winners: ndarray, d_values: ndarray) -> None:
 def _spread_batch(
     xyz: ndarray,
     centres: ndarray,
-    members: ndarray,
+    neighbours: ndarray,
     radius: float,
     nodes: int,
     grids: ndarray,
     tasks: int,
 ) -> None:
     for task in prange(tasks):
-        start, stop = share(members.shape[1], task, tasks)
+        start, stop = share(neighbours.shape[1], task, tasks)
         for b in range(len(xyz)):
             for ball in range(start, stop):
-                _spread(xyz[b], centres[b, ball], members[b, ball], radius, nodes, grids[b, ball])
+                _spread(
+                    xyz[b], centres[b, ball], neighbours[b, ball], radius, nodes, grids[b, ball]
+                )
 
 
 @contracted
 def _spread(
-    xyz: ndarray, centre: ndarray, members: ndarray, radius: float, nodes: int, grid: ndarray
+    xyz: ndarray, centre: ndarray, neighbours: ndarray, radius: float, nodes: int, grid: ndarray
 ) -> None:
     count = 1
-    while count < len(members) and members[count] != members[0]:
+    while count < len(neighbours) and neighbours[count] != neighbours[0]:
         count += 1
     for node in range(len(grid)):
         grid[node] = 0
     scale, each = np.float32((nodes - 1) / 2 / radius), np.float32(1 / count)
     for slot in range(count):
-        point = np.uint32(members[slot])
+        point = np.uint32(neighbours[slot])
         i, u = _cell((xyz[point, 0] - centre[0]) * scale, nodes)
         j, v = _cell((xyz[point, 1] - centre[1]) * scale, nodes)
         k, w = _cell((xyz[point, 2] - centre[2]) * scale, nodes)

@@ -102,7 +102,7 @@ def _measure(balls: Balls, z: Matrix, **options: Tensor) -> Tensor:
 
 def _maximise(balls: Balls, z: Matrix, **options: Tensor) -> Tensor:
     best = _empty(balls, balls.table.balls, z.width.value)
-    _launch(passes.maximise, balls, [z], SLOTS=balls.slots, best=best, **options)
+    _launch(passes.maximise, balls, [z], BALL_ROWS=balls.ball_rows, best=best, **options)
     return best
 
 
@@ -123,7 +123,11 @@ def _propagate_to_first(
         _launch(passes.propagate, balls, [gradient], z=z1, d_weight=d_weight, **options)
         return None, None, d_weight[:, : len(first.weight)].sum(dim=0)
     d_source, d_centres = (_empty(balls, *x.shape) for x in (first.source, first.centres))
-    options |= {"d_source": d_source.zero_(), "d_centres": d_centres, "SLOTS": balls.slots}
+    options |= {
+        "d_source": d_source.zero_(),
+        "d_centres": d_centres,
+        "BALL_ROWS": balls.ball_rows,
+    }
     _launch(passes.propagate, balls, [gradient], z=z1, **options)
     return d_source, d_centres, None
 

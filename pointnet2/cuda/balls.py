@@ -22,7 +22,7 @@ class Table(NamedTuple):
 
 class Balls(NamedTuple):
     table: Table
-    slots: int  # with the spare ones
+    ball_rows: int  # of each ball, with the spare ones
     tile: int  # rows
     dtype: torch.dtype  # of the operands of products, and of stored rows
 
@@ -37,16 +37,18 @@ class Rows(NamedTuple):
     live: tl.tensor
 
 
-def pack_balls(members: Tensor, points_per_scene: int) -> Balls:
-    """Lay out (B, M, S) members, and note the precision that autocast asks for."""
-    scenes, centres, slots = members.shape
-    padded, balls = triton.next_power_of_2(slots), scenes * centres
+def pack_balls(neighbours: Tensor, points_per_scene: int) -> Balls:
+    """Lay out (B, M, S) neighbours, and note the precision that autocast asks for."""
+    scenes, centres, num_neighbours = neighbours.shape
+    padded, balls = triton.next_power_of_2(num_neighbours), scenes * centres
     tile = max(padded, LEAST_TILE)
-    starts = torch.arange(scenes, dtype=torch.int32, device=members.device).view(-1, 1, 1)
-    point = members.add(starts, alpha=points_per_scene).flatten(0, 1)
-    point = pad(point, (0, padded - slots, 0, -balls % (tile // padded)), value=-1).flatten()
+    starts = torch.arange(scenes, dtype=torch.int32, device=neighbours.device).view(-1, 1, 1)
+    point = neighbours.add(starts, alpha=points_per_scene).flatten(0, 1)
+    point = pad(
+        point, (0, padded - num_neighbours, 0, -balls % (tile // padded)), value=-1
+    ).flatten()
 
-    kind = members.device.type
+    kind = neighbours.device.type
     low = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
     table = Table(point, len(point), balls, padded.bit_length() - 1)
     return Balls(table, padded, tile, torch.bfloat16 if low else torch.float32)

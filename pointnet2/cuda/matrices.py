@@ -59,7 +59,7 @@ def _stored(rows: Rows, channels: tl.tensor, values: tl.tensor, WIDTH: tl.conste
 
 
 def offsets(first: FirstLayer) -> Matrix:
-    """Each member's row of `source`, less its centre's. Zeros widen narrow inputs for a product."""
+    """Each neighbour's row of `source`, less its centre's. Narrow inputs are padded with zeros."""
     inputs = first.source.shape[2]
     width = max(inputs, MOST_NARROW_INPUTS)
     return _matrix(_offsets, width, first.source, first.centres, tl.constexpr(inputs))
@@ -75,8 +75,8 @@ def _offsets(
     WIDTH: tl.constexpr,
 ) -> tl.tensor:
     exists = (channels[:, None] < INPUTS) | (INPUTS == WIDTH)
-    member = tl.load(cells(source, INPUTS, rows.point, channels), exists, 0.0)
-    return member - tl.load(cells(centres, INPUTS, rows.ball, channels), exists, 0.0)
+    neighbour = tl.load(cells(source, INPUTS, rows.point, channels), exists, 0.0)
+    return neighbour - tl.load(cells(centres, INPUTS, rows.ball, channels), exists, 0.0)
 
 
 def first_rows(first: FirstLayer) -> Matrix:

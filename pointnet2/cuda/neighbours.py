@@ -19,10 +19,10 @@ NAN_BITS = tl.constexpr(0x7FC00000)
 NO_KEY = tl.constexpr(2**63 - 1)
 
 
-def query_balls(xyz: Tensor, centres: Tensor, radius: float, slots: int) -> Tensor:
-    members = xyz.new_empty(*centres.shape[:2], slots, dtype=torch.int32)
-    _search(_query_balls, centres, xyz, slots, members, float(radius * radius))
-    return members
+def query_balls(xyz: Tensor, centres: Tensor, radius: float, num_neighbours: int) -> Tensor:
+    neighbours = xyz.new_empty(*centres.shape[:2], num_neighbours, dtype=torch.int32)
+    _search(_query_balls, centres, xyz, num_neighbours, neighbours, float(radius * radius))
+    return neighbours
 
 
 def find_nearest(query: Tensor, xyz: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -58,9 +58,9 @@ def _query_balls(
     planes: tl.tensor,  # (B, 3, N)
     queries: tl.tensor,
     size: tl.tensor,
-    members: tl.tensor,
+    neighbours: tl.tensor,
     limit: tl.tensor,
-    slots: tl.tensor,
+    num_neighbours: tl.tensor,
     ROOM: tl.constexpr,
 ) -> None:
     ball, exists, centre, cloud = _take_queries(centres, planes, queries, size)
@@ -68,20 +68,22 @@ def _query_balls(
     found = tl.zeros((QUERIES, ROOM), tl.int32)
     count = tl.zeros((QUERIES, 1), tl.int32)
     start = 0
-    while (start < size) & (tl.min(count) < slots):
+    while (start < size) & (tl.min(count) < num_neighbours):
         index = start + tl.arange(0, BLOCK)[None, :]
         distances = squared_distance(centre, load_points(cloud + index, size, index < size))
-        hits = tl.where((distances < limit) & (index < size) & (count < slots), index, NO_INDEX)
+        hits = tl.where(
+            (distances < limit) & (index < size) & (count < num_neighbours), index, NO_INDEX
+        )
         hit = tl.min(hits, axis=1)[:, None]
         while tl.min(hit) < NO_INDEX:
-            # The first member fills every slot, and each later one only its own.
+            # The first neighbour fills every slot, and each later one only its own.
             takes = (hit < NO_INDEX) & ((slot == count) | (count == 0))
             found = tl.where(takes, hit, found)
             count += (hit < NO_INDEX).to(tl.int32)
-            hits = tl.where((hits > hit) & (count < slots), hits, NO_INDEX)
+            hits = tl.where((hits > hit) & (count < num_neighbours), hits, NO_INDEX)
             hit = tl.min(hits, axis=1)[:, None]
         start += BLOCK
-    tl.store(members + ball * slots + slot, found, exists & (slot < slots))
+    tl.store(neighbours + ball * num_neighbours + slot, found, exists & (slot < num_neighbours))
 
 
 @triton.jit

@@ -49,7 +49,7 @@ def maximise(
     z: Matrix,
     TILE: tl.constexpr,
     BLOCK: tl.constexpr,
-    SLOTS: tl.constexpr,
+    BALL_ROWS: tl.constexpr,
     best: tl.tensor,  # (B·M, C)
     winners: tl.tensor = None,  # (B·M, C): the first slot that reaches the maximum
 ) -> None:
@@ -57,12 +57,16 @@ def maximise(
     for tile in range(tl.program_id(2), table.rows // TILE, tl.num_programs(2)):
         rows = rows_of(table, tile, TILE)
         value = tl.where(rows.live[None, :], read(z, rows, channels), float("-inf"))
-        value = value.reshape(BLOCK, TILE // SLOTS, SLOTS)
+        value = value.reshape(BLOCK, TILE // BALL_ROWS, BALL_ROWS)
         top = tl.max(value, axis=2)
-        ball, exists = balls_of(table, tile, TILE // SLOTS)
+        ball, exists = balls_of(table, tile, TILE // BALL_ROWS)
         tl.store(cells(best, z.width, ball, channels), top, exists)
         if winners is not None:
-            slot = tl.where(value == top[:, :, None], tl.arange(0, SLOTS)[None, None, :], SLOTS - 1)
+            slot = tl.where(
+                value == top[:, :, None],
+                tl.arange(0, BALL_ROWS)[None, None, :],
+                BALL_ROWS - 1,
+            )
             tl.store(cells(winners, z.width, ball, channels), tl.min(slot, axis=2), exists)
 
 
@@ -106,7 +110,7 @@ def propagate(
     d_weight: tl.tensor = None,  # (programs, NARROW, C), if z is a product of offsets
     d_source: tl.tensor = None,  # (B·N, C) and zeroed, if z is offsets
     d_centres: tl.tensor = None,  # (B·M, C), likewise
-    SLOTS: tl.constexpr = None,
+    BALL_ROWS: tl.constexpr = None,
 ) -> None:
     """Carry a gradient back to whatever z was read from."""
     channels = _channels(0, BLOCK)
@@ -132,8 +136,8 @@ def propagate(
             tl.atomic_add(
                 cells(d_source, z.width, rows.point, channels), d, rows.live[None, :], sem="relaxed"
             )
-            ball, exists = balls_of(table, tile, TILE // SLOTS)
-            d_ball = tl.sum(d.reshape(BLOCK, TILE // SLOTS, SLOTS), axis=2)
+            ball, exists = balls_of(table, tile, TILE // BALL_ROWS)
+            d_ball = tl.sum(d.reshape(BLOCK, TILE // BALL_ROWS, BALL_ROWS), axis=2)
             tl.store(cells(d_centres, z.width, ball, channels), -d_ball, exists)
     if act is not None:
         _store_sums(d_act, z.width, channels, d_scale, d_shift)
