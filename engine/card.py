@@ -1,11 +1,14 @@
 """What weights need beside them to be used. It travels inside every checkpoint, as JSON."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self, TypeVar
 
 from ..models import ModelConfig, Network
 from ..scenes.inputs import InputConfig
+from ..utils.errors import InputError
+
+Record = TypeVar("Record", bound=Any)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +48,23 @@ class Card:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        fields = _frozen(json.loads(text))
-        fields["model"] = ModelConfig(**fields["model"])
-        fields["inputs"] = InputConfig(**fields["inputs"])
-        return cls(**fields)
+        try:
+            values = _frozen(json.loads(text))
+            values["model"] = _filled(ModelConfig, values["model"])
+            values["inputs"] = _filled(InputConfig, values["inputs"])
+            return _filled(cls, values)
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"Its card is malformed ({error}). Copy it again.") from None
+
+
+def _filled(kind: type[Record], values: dict[str, Any]) -> Record:
+    # An unknown field may change what the weights mean, so it cannot be passed over.
+    if unknown := sorted(set(values) - {field.name for field in fields(kind)}):
+        raise InputError(
+            f"Its card has fields that this votelab does not know ({', '.join(unknown)}). "
+            "Upgrade votelab."
+        )
+    return kind(**values)
 
 
 def _frozen(value: Any) -> Any:

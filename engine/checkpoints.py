@@ -7,22 +7,23 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from ..models import Network
-from ..utils.errors import InputError
+from ..utils.errors import InputError, is_out_of_memory
 from ..utils.files import atomic_write
 from .card import Card
+from .integrity import checksum, damage_in, fails_zip_check, not_finite
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("bundled.safetensors")
 
 
 class DamagedFile(InputError):
-    pass
+    def __init__(self, path: Path, fault: str) -> None:
+        super().__init__(f"{path} is {fault}. Copy or download it again.")
 
 
 class Checkpoint(NamedTuple):
@@ -32,43 +33,42 @@ class Checkpoint(NamedTuple):
 
 
 def write_weights(path: Path, card: Card, weights: dict[str, Tensor]) -> None:
-    # One entry, since the library writes several in any order.
-    header = json.dumps({"format_version": FORMAT_VERSION, "card": card.to_json()})
     tensors = {name: x.to("cpu", copy=True).contiguous() for name, x in weights.items()}
+    header = json.dumps(_header(card, tensors))  # one entry, as several are written in any order
     with atomic_write(path) as file:
         file.write(safetensors.torch.save(tensors, {"votelab": header}))
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    contents = checkpoint._asdict() | {"card": checkpoint.card.to_json()}
+    contents = checkpoint._asdict() | _header(checkpoint.card, checkpoint.weights)
     buffer = io.BytesIO()  # PyTorch's own writer reports a full disk as an internal error
-    torch.save({"format_version": FORMAT_VERSION, **contents}, buffer)
+    torch.save(contents, buffer)
     with atomic_write(path) as file:
         file.write(buffer.getbuffer())
 
 
 def read_checkpoint(path: Path | str | None) -> Checkpoint:
-    """Any of the three formats, told apart by content. No path: the bundled weights."""
+    """Any of the three formats, told apart by content and verified. No path: the bundled one."""
     path = BUNDLED if path is None else Path(path)
     if not path.is_file():
         raise InputError(
             f"There is no checkpoint file {path}. Give a run's checkpoint.tar or model.safetensors."
         )
-    contents = _read(path)
+    stored = path.read_bytes()
+    contents = _load(stored, path)
     if "model_state_dict" in contents:
         from .authors import import_checkpoint
 
         try:
-            return Checkpoint(*import_checkpoint(contents["model_state_dict"]))
+            checkpoint = Checkpoint(*import_checkpoint(contents["model_state_dict"]))
         except InputError as error:
             raise InputError(f"{path} cannot be used: {error}.") from None
-    if "card" not in contents:
-        raise InputError(f"{path} is neither a votelab checkpoint nor one in VoteNet's layout.")
-    if contents["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer votelab. Upgrade to read it.")
-    return Checkpoint(
-        Card.from_json(contents["card"]), contents["weights"], contents.get("training")
-    )
+        damage = not_finite(checkpoint.weights)
+    else:
+        checkpoint, damage = _parse(contents, path), damage_in(contents, stored)
+    if damage:
+        raise DamagedFile(path, f"damaged: {damage}")
+    return checkpoint
 
 
 def restore(checkpoint: Checkpoint, imports: Collection[str] = ()) -> Network:
@@ -94,19 +94,36 @@ def refuse_unnamed_parts(card: Card, imports: Collection[str], way_out: str = ""
             )
 
 
-def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"
+def _header(card: Card, weights: dict[str, Tensor]) -> dict[str, Any]:
+    text = card.to_json()
+    return {"format_version": FORMAT_VERSION, "card": text, "checksum": checksum(text, weights)}
+
+
+def _load(stored: bytes, path: Path) -> dict[str, Any]:
     try:
-        if is_safetensors:
-            with safetensors.safe_open(path, "pt") as stored:
-                header = json.loads((stored.metadata() or {}).get("votelab", "{}"))
-            return header | {"weights": safetensors.torch.load(path.read_bytes())}
-        with warnings.catch_warnings(action="ignore"):
-            contents = torch.load(path, map_location="cpu", weights_only=True)
+        if stored[8:9] == b"{":  # safetensors: the length of a JSON header, and then that header
+            header = json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
+            ours = json.loads(header.get("__metadata__", {}).get("votelab", "{}"))
+            return ours | {"weights": safetensors.torch.load(stored)}
+        if not fails_zip_check(stored):
+            with warnings.catch_warnings(action="ignore"):
+                contents = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+            return contents if isinstance(contents, dict) else {}
     except Exception as error:  # each library has many ways to fail on a damaged file
-        raise DamagedFile(
-            f"{path} is cut short, or is not a checkpoint of plain tensors "
-            f"({type(error).__name__}). Copy or download it again."
-        ) from error
-    return contents if isinstance(contents, dict) else {}
+        if is_out_of_memory(error):
+            raise
+        fault = f"cut short, or is not a checkpoint of plain tensors ({type(error).__name__})"
+        raise DamagedFile(path, fault) from error
+    raise DamagedFile(path, "damaged: its checksum does not match")
+
+
+def _parse(contents: dict[str, Any], path: Path) -> Checkpoint:
+    if contents.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer votelab. Upgrade to read it.")
+    if not contents.keys() >= {"format_version", "card", "weights"}:
+        raise InputError(f"{path} is neither a votelab checkpoint nor one in VoteNet's layout.")
+    try:
+        card = Card.from_json(contents["card"])
+    except InputError as error:
+        raise InputError(f"{path} cannot be used. {error}") from None
+    return Checkpoint(card, contents["weights"], contents.get("training"))

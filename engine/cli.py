@@ -8,11 +8,10 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, get_args, get_origin
 
-import torch
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, is_out_of_memory
 
 Options = TypeVar("Options")
 
@@ -26,6 +25,8 @@ def run(command: Callable[[Options], object], options: type[Options]) -> None:
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Print the log, and end with one line and a non-zero exit if the user has to act."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to spell a user's names
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("votelab"), logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -35,8 +36,7 @@ def reporting() -> Iterator[None]:
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:
-        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not exhausted and "can't allocate memory" not in str(error):
+        if not is_out_of_memory(error):
             raise
         sys.exit(
             "error: Out of memory. Lower --batch_size or --num_point; in training, --accumulate 2 "

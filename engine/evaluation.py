@@ -1,8 +1,7 @@
 """eval.py: scores, as a table, as JSON and as a report."""
 
-import json
 import logging
-from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -11,19 +10,19 @@ import numpy as np
 import tyro
 
 from ..models.config import ClusterSampling
-from ..scenes.labels.box_file import read_box_file, write_box_file
+from ..scenes.labels.box_file import read_box_file
 from ..scenes.scene import SceneSet, Split
-from ..utils.boxes import BoxSet, reframed
+from ..utils.boxes import reframed
 from ..utils.errors import InputError, require_at_least, require_fractions
-from ..utils.files import write_text
 from ..utils.metrics import Objects
 from ..utils.nms import Suppression
 from . import processes
 from .checkpoints import Checkpoint, read_checkpoint, restore
 from .datasets import DatasetName, open_dataset
 from .devices import Precision, default_workers, describe, pick_device, uses_bfloat16
+from .evaluation_folder import EvaluationFolder
 from .protocol import PUBLISHED, Protocol
-from .report import table_rows, write_report
+from .report import report_page, table_rows
 from .scoring import Detected, Scores, class_numbers, detect_in_set, judge
 
 log = logging.getLogger(__name__)
@@ -137,9 +136,14 @@ def default_protocol(dataset: str) -> Protocol:
 
 def evaluate(options: EvalOptions) -> dict[str, Any]:
     """Returns what it writes to metrics.json."""
-    with processes.joined(pick_device(options.device, options.gpu)):
-        score = _score_checkpoint if options.predictions is None else _score_files
-        scenes, runs, facts = score(options)
+    with (
+        processes.joined(pick_device(options.device, options.gpu)),
+        closing(EvaluationFolder(options.dump_dir)) as folder,
+    ):
+        if options.predictions is None:
+            scenes, runs, facts = _score_checkpoint(options, folder)
+        else:
+            scenes, runs, facts = _score_files(options)
         if not runs[0].curves(options.ap_iou_thresholds[0]):
             raise InputError(
                 f"The {options.split} scenes have no labelled object to score against."
@@ -149,15 +153,15 @@ def evaluate(options: EvalOptions) -> dict[str, Any]:
         }
         metrics["protocol"] = facts | {"scenes": len(scenes), "label_version": scenes.label_version}
         if processes.is_first():
-            options.dump_dir.mkdir(parents=True, exist_ok=True)
-            write_text(options.dump_dir / "metrics.json", json.dumps(metrics, indent=2) + "\n")
             _print_table(metrics)
-            write_report(options.dump_dir / "report.html", scenes, runs[0], metrics)
+            folder.write(metrics, report_page(scenes, runs[0], metrics))
             log.info("Wrote metrics.json and report.html to %s", options.dump_dir)
     return metrics
 
 
-def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str, Any]]:
+def _score_checkpoint(
+    options: EvalOptions, folder: EvaluationFolder
+) -> tuple[SceneSet, list[Scores], dict[str, Any]]:
     checkpoint = _with_overrides(read_checkpoint(options.checkpoint_path), options)
     card, device = checkpoint.card, pick_device(options.device, options.gpu)
     dataset = options.dataset or cast(DatasetName, card.dataset)
@@ -189,7 +193,7 @@ def _score_checkpoint(options: EvalOptions) -> tuple[SceneSet, list[Scores], dic
             bfloat16=bfloat16,
         )
         if options.save_predictions and not runs:
-            detected = _saving(detected, scenes, options.dump_dir / "predictions")
+            detected = folder.saving(detected, scenes)
         runs.append(Scores(scenes.classes, list(map(judge, detected))))
     as_published = protocol == PUBLISHED and card.model.cluster_sampling == "seed_fps"
     published = dataset in PUBLIC_SETS and as_published
@@ -223,15 +227,6 @@ def _with_overrides(checkpoint: Checkpoint, options: EvalOptions) -> Checkpoint:
     )
     inputs = replace(card.inputs, num_point=options.num_point or card.inputs.num_point)
     return checkpoint._replace(card=replace(card, model=model, inputs=inputs))
-
-
-def _saving(detected: Iterator[Detected], scenes: SceneSet, folder: Path) -> Iterator[Detected]:
-    folder.mkdir(parents=True, exist_ok=True)
-    for one in detected:
-        boxes, labels, scores = one.found
-        found = BoxSet(boxes, [scenes.classes[label] for label in labels], scores)
-        write_box_file(folder / f"{scenes.names[one.scene]}.json", found)
-        yield one
 
 
 def _score_files(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str, Any]]:

@@ -1,19 +1,16 @@
 """The evaluation report: one HTML file that says why a score is what it is."""
 
 import base64
-import io
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..scenes.scene import SceneSet
 from ..utils.boxes import BoxSet
-from ..utils.drawing import draw_scene
-from ..utils.files import write_text
+from ..utils.drawing import draw_scene, fonts, png
 from ..utils.metrics import OUTCOMES
 from .scoring import SceneResult, Scores
 
@@ -21,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 WORST_SCENES = 3
+MOST_CURVES = 48
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse } img { max-width: 100% }
@@ -45,7 +43,7 @@ def table_rows(metrics: dict[str, Any]) -> list[list[str]]:
     return [*rows, ["mean", str(sum(row["objects"] for row in classes.values())), *means]]
 
 
-def write_report(path: Path, scenes: SceneSet, scores: Scores, metrics: dict[str, Any]) -> None:
+def report_page(scenes: SceneSet, scores: Scores, metrics: dict[str, Any]) -> str:
     thresholds = [float(name) for name in metrics if name != "protocol"]
     iou, facts = thresholds[0], metrics["protocol"]
     curves = scores.curves(iou)
@@ -70,13 +68,14 @@ def write_report(path: Path, scenes: SceneSet, scores: Scores, metrics: dict[str
     title = escape(f"{facts['model']} on {facts['dataset']}")
     labels = f", {facts['label_version']} labels" if facts["label_version"] else ""
     about = f"{facts['scenes']} scenes{labels}. Protocol: {facts['name']} ({facts['steps']})."
+    shown = f"<p>The {MOST_CURVES} commonest classes.</p>" if len(curves) > MOST_CURVES else ""
     if facts.get("repeats", 1) > 1:
         about += f" The table averages {facts['repeats']} samplings; the rest shows the first."
-    page = f"""<!doctype html>
+    return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>
 <h1>{title}</h1><p>{escape(about)}</p>
 {_table(table_rows(metrics))}
-<h2>Precision against recall</h2>{_image(_draw_curves(scores, thresholds))}
+<h2>Precision against recall</h2>{shown}{_image(_draw_curves(scores, thresholds))}
 <h2>Errors at IoU {iou}</h2>
 <p>Detections are counted from each class's best score threshold, the one with the highest F1.
 A <b>duplicate</b> fits an object that a better detection has. A <b>wrong class</b> fits an object
@@ -87,7 +86,6 @@ The rest are <b>background</b>. An object that no counted detection gets right i
 <h2>The scenes with the most errors</h2><p>True boxes are dashed.</p>{"".join(pictures)}
 </html>
 """
-    write_text(path, page)
 
 
 def draw_result(scenes: SceneSet, result: SceneResult, cuts: np.ndarray | float) -> "Figure":
@@ -106,14 +104,15 @@ def _count(outcomes: Counter[tuple[int, str]], kind: str) -> int:
 def _draw_curves(scores: Scores, thresholds: Sequence[float]) -> "Figure":
     from matplotlib.figure import Figure
 
-    labels = list(scores.curves(thresholds[0]))
+    curves = scores.curves(thresholds[0])
+    labels = sorted(sorted(curves, key=lambda label: -curves[label].objects)[:MOST_CURVES])
     rows = -(-len(labels) // 6)
     figure = Figure(figsize=(12, 2 * rows + 0.3), dpi=100)
     figure.subplots_adjust(0.04, 0.15 / rows, 0.99, 1 - 0.15 / rows, 0.25, 0.4)
     for place, label in enumerate(labels, start=1):
         axes = figure.add_subplot(rows, 6, place, xlim=(0, 1.02), ylim=(0, 1.05))
         axes.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
-        axes.set_title(scores.classes[label], size=10, parse_math=False)
+        axes.set_title(scores.classes[label], size=10, family=fonts(), parse_math=False)
         for threshold in thresholds:
             curve = scores.curves(threshold)[label]
             rises = np.diff(curve.recall, prepend=0) > 0
@@ -133,6 +132,4 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def _image(figure: "Figure") -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png")
-    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(png(figure)).decode()}">'

@@ -26,7 +26,7 @@ def scan(tmp_path, monkeypatch):
 
 
 def names_in(folder):
-    return sorted(file.name for file in folder.iterdir())
+    return sorted(file.name for file in folder.glob("[!.]*"))
 
 
 def test_with_no_flags_a_simulated_room_gets_four_files(scan, tmp_path, capsys):

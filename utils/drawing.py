@@ -1,7 +1,11 @@
 """Pictures of a scan and its boxes. They are files, so no display is needed."""
 
+import io
+import warnings
 import zlib
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,16 +25,41 @@ PALETTE = (
     *("8c5a2b", "7d9100", "1b2f8f", "c49a00", "0b5d4b", "7a1745", "ef6f6c"),
 )
 HEADROOM = 2.1  # metres above the floor; a ceiling would hide the room
+# Matplotlib's own font has no Chinese, Japanese or Korean. These come with the common systems.
+CJK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Arial Unicode MS"),
+    *("Hiragino Sans", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
 PIXELS = 600  # along a view's longer side
+
+
+def png(figure: "Figure") -> bytes:
+    """A letter that no installed font has is drawn as a box, without a warning."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure.savefig(file, format="png")
+    return file.getvalue()
+
+
+@cache
+def fonts() -> list[str]:
+    """The families for users' text. Each letter comes from the first that has it."""
+    from matplotlib.font_manager import get_font_names
+
+    return ["DejaVu Sans", *sorted(set(CJK_FONTS) & set(get_font_names()))]
 
 
 def class_colors(*shown: BoxSet | None) -> dict[str, tuple[float, ...]]:
     """RGB from 0 to 1. A name prefers one colour, and takes the next if another has it."""
     places: dict[str, int] = {}
+    uses = Counter[int]()
     for name in (name for boxes in shown if boxes for name in sorted(set(boxes.labels))):
         wish = zlib.crc32(name.encode(errors="replace"))
         choices = [(wish + step) % len(PALETTE) for step in range(len(PALETTE))]
-        places.setdefault(name, min(choices, key=list(places.values()).count))
+        if name not in places:
+            places[name] = min(choices, key=uses.__getitem__)
+            uses[places[name]] += 1
     return {name: tuple(x / 255 for x in bytes.fromhex(PALETTE[p])) for name, p in places.items()}
 
 
@@ -65,7 +94,8 @@ def draw_scene(
     palette, storeys = class_colors(found, truth), np.digitize(xyz[:, 2], storey_cuts)
     present = np.unique(storeys)[:MOST_STOREYS]
     figure = Figure(figsize=(14, 7 * len(present)), dpi=100)
-    figure.suptitle(title, y=1 - 0.02 / len(present), parse_math=False)
+    title = title.encode(errors="replace").decode()  # file names need not be UTF-8
+    figure.suptitle(title, y=1 - 0.02 / len(present), family=fonts(), parse_math=False)
     for row, storey in enumerate(present):
         rows = storeys == storey
         points, tints = thinned(xyz[rows], None if colors is None else colors[rows], MOST_POINTS)
@@ -130,6 +160,5 @@ def _draw_boxes(
         score = "" if boxes.scores is None else f" {boxes.scores[row]:.2f}"
         x, y = outlines[row].mean(axis=0)
         plate = {"facecolor": tints[row], "edgecolor": "none", "pad": 1, "alpha": 0.85}
-        axes.text(
-            x, y, label + score, color="white", size=8, ha="center", bbox=plate, parse_math=False
-        )
+        caption = axes.text(x, y, label + score, bbox=plate, parse_math=False)
+        caption.set(color="white", size=8, ha="center", family=fonts())

@@ -1,8 +1,15 @@
-"""The one exception that is the user's to mend."""
+"""The errors that are the user's to mend."""
 
 
 class InputError(ValueError):
     """A file, flag or array cannot be used. The message is one line: the cause and the way out."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch raises a RuntimeError, which on a CPU only its words tell from the others."""
+    signs = ("can't allocate memory", "not enough memory", "out of memory")
+    in_torch = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    return in_torch or isinstance(error, MemoryError)
 
 
 def require_at_least(least: float, options: object, *flags: str) -> None:

@@ -83,13 +83,26 @@ def compare(found: Objects, truth: Objects) -> Comparison:
     assert found.scores is not None
     # Per-class proposals repeat each box once a class, side by side.
     fresh = np.diff(found.boxes, axis=0, prepend=np.nan).any(axis=1)
-    iou = pairwise_iou(found.boxes[fresh], truth.boxes)[fresh.cumsum() - 1]
-    iou = np.pad(iou, ((0, 0), (0, 1)))  # a column to fall back on in a scene with no objects
-    same_class = found.labels[:, None] == np.append(truth.labels, -1)
-    own = iou * same_class
-    other = (iou - own).max(axis=1).astype(np.float32)
-    nearest = own.argmax(axis=1).astype(np.int32)
-    return Comparison(found.labels, found.scores, nearest, own.max(axis=1), other, truth.labels)
+    box = fresh.cumsum() - 1  # (D,) each detection's row of `iou`
+    # The last column is there to fall back on, for a detection with no object of its class.
+    iou = np.pad(pairwise_iou(found.boxes[fresh], truth.boxes), ((0, 0), (0, 1)))
+    true_labels = np.append(truth.labels, -1)
+
+    nearest = np.full(len(box), len(truth.labels), np.int32)
+    classes = np.unique(truth.labels)
+    for rows, columns in zip(
+        _rows_by_label(found.labels, classes), _rows_by_label(truth.labels, classes), strict=True
+    ):
+        nearest[rows] = columns[iou[np.ix_(box[rows], columns)].argmax(axis=1)]
+
+    # The best overlap with another class is a box's best of all, unless that is with its own.
+    best_label = true_labels[iou.argmax(axis=1)]
+    runner_up = iou.max(axis=1, where=true_labels != best_label[:, None], initial=0)
+    other = np.where(found.labels == best_label[box], runner_up[box], iou.max(axis=1)[box])
+    own = iou[box, nearest]
+    return Comparison(
+        found.labels, found.scores, nearest, own, other.astype(np.float32), truth.labels
+    )
 
 
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -107,11 +120,18 @@ def class_curves(scenes: Sequence[Comparison], threshold: float) -> dict[int, Cu
     scores = np.concatenate([scene.scores for scene in scenes])
     hits = np.concatenate([scene.hits(threshold) for scene in scenes])
     objects = np.bincount(np.concatenate([scene.true_labels for scene in scenes]))
-    curves = {}
-    for label in np.flatnonzero(objects):
-        chosen = np.flatnonzero(labels == label)
-        curves[int(label)] = _curve(scores[chosen], hits[chosen], int(objects[label]))
-    return curves
+    classes = np.flatnonzero(objects)
+    return {
+        int(label): _curve(scores[rows], hits[rows], int(objects[label]))
+        for label, rows in zip(classes, _rows_by_label(labels, classes), strict=True)
+    }
+
+
+def _rows_by_label(labels: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
+    """For each of `classes`, the rows that have it, in order. One sort serves them all."""
+    order = np.argsort(labels, kind="stable")
+    starts, stops = np.searchsorted(labels[order], [classes, classes + 1])
+    return [order[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
 def _curve(scores: np.ndarray, hits: np.ndarray, objects: int) -> Curve:

@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -13,14 +15,14 @@ from ...scenes.labels.box_file import write_box_file
 from ...scenes.scans import Scan, ScanOptions
 from ...scenes.tiles import storey_cuts
 from ...utils.boxes import BoxSet
-from ...utils.drawing import draw_scene
-from ...utils.errors import InputError
+from ...utils.drawing import draw_scene, png
+from ...utils.errors import InputError, is_out_of_memory
 from ...utils.files import atomic_write
 from ..detector import Detector, Evidence
 from ..devices import Precision, describe
 from .inputs import read_truth, scans_in
 from .mesh import write_wireframes
-from .names import MESH, Outputs, name_outputs
+from .names import MESH, Outputs, claim_outputs
 from .viewer import write_page
 
 log = logging.getLogger(__name__)
@@ -65,16 +67,13 @@ def demo(options: DemoOptions) -> None:
         "Detecting with %s; %s", detector.card.name, describe(detector.device, detector.bfloat16)
     )
     if not paths:
-        scan = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz)
-        _detect(detector, scan, None, name_outputs(options.dump_dir, None), options)
+        _detect(detector, None, options)
 
     failures = 0
     for path in paths:
         try:
-            scan = detector.read(path, options.reading)
-            truth = options.labels and read_truth(options.labels, path, scan, options.reading)
-            outputs = name_outputs(options.dump_dir, path, options.labels)
-            _detect(detector, scan, truth, outputs, options)
+            with _within_memory(path):
+                _detect(detector, path, options)
         except (InputError, OSError) as error:
             if len(paths) == 1:
                 raise
@@ -84,20 +83,49 @@ def demo(options: DemoOptions) -> None:
         raise InputError(f"{failures} of {len(paths)} scans were skipped, for the reasons above.")
 
 
-def _detect(
-    detector: Detector, scan: Scan, truth: BoxSet | None, outputs: Outputs, options: DemoOptions
-) -> None:
+@contextmanager
+def _within_memory(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{path} is too large for the memory that is free. Thin it, or split it into parts."
+        ) from None
+
+
+def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None:
+    """No path: a simulated room."""
+    if path is None:
+        scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
+    else:
+        scan = detector.read(path, options.reading)
+        truth = options.labels and read_truth(options.labels, path, scan, options.reading)
     evidence: list[Evidence] = []
     found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
-    options.dump_dir.mkdir(parents=True, exist_ok=True)
-    write_box_file(outputs.file(".json"), found, outputs.source)
+    with claim_outputs(options.dump_dir, path, options.labels) as outputs:
+        _write(outputs, scan, found, truth, evidence, detector.card.scale)
+
+
+def _write(
+    outputs: Outputs,
+    scan: Scan,
+    found: BoxSet,
+    truth: BoxSet | None,
+    evidence: list[Evidence],
+    scale: float,
+) -> None:
+    with outputs.writing(".json") as draft:
+        write_box_file(draft, found, outputs.source)
     counts = ", ".join(f"{count} {name}" for name, count in Counter(found.labels).most_common())
     log.info("%s: %s", outputs.title, counts or "nothing found")
 
-    write_wireframes(outputs.file(MESH), found, detector.card.scale)
-    cuts = storey_cuts(scan.xyz, detector.card.scale)
-    figure = draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts)
-    with atomic_write(outputs.file(".png")) as file:
-        figure.savefig(file, format="png")
-    write_page(outputs.file(".html"), outputs.title, scan, found, truth, evidence)
+    with outputs.writing(MESH) as draft:
+        write_wireframes(draft, found, scale)
+    cuts = storey_cuts(scan.xyz, scale)
+    with outputs.writing(".png") as draft, atomic_write(draft) as file:
+        file.write(png(draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts)))
+    with outputs.writing(".html") as draft:
+        write_page(draft, outputs.title, scan, found, truth, evidence)
     log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)

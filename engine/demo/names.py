@@ -1,29 +1,34 @@
-"""Names for a scan's results that overwrite nothing but that scan's earlier results."""
+"""Names for a scan's results that overwrite nothing but that scan's earlier, unchanged results."""
 
 import os
 import zlib
-from itertools import count
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from ...scenes.labels.box_file import read_json
-from ...utils.errors import InputError
+from ...utils.outputs import OutputFolder
 
 MESH = ".boxes.ply"
 SUFFIXES = (".json", ".html", ".png", MESH)
 
 
 class Outputs(NamedTuple):
-    folder: Path
+    folder: OutputFolder
     stem: str
     title: str
     source: str  # kept in the box file, to tell whose results these are
 
     def file(self, suffix: str) -> Path:
-        return self.folder / (self.stem + suffix)
+        return self.folder.path / (self.stem + suffix)
+
+    def writing(self, suffix: str) -> AbstractContextManager[Path]:
+        return self.folder.writing(self.stem + suffix)
 
 
-def name_outputs(folder: Path, scan: Path | None, labels: Path | None = None) -> Outputs:
+@contextmanager
+def claim_outputs(path: Path, scan: Path | None, labels: Path | None = None) -> Iterator[Outputs]:
     """The scan's stem, or the first free one of stem-2, stem-3, … No scan: a simulated room."""
     if scan is None:
         stem, title, source, inputs = "simulated_room", "a simulated room", "simulated", set()
@@ -34,16 +39,15 @@ def name_outputs(folder: Path, scan: Path | None, labels: Path | None = None) ->
         # A box file beside its scan counts as labels, even if it began as our detections.
         given = [labels, labels / f"{stem}.json"] if labels else []
         inputs = {path.resolve() for path in (scan, scan.with_suffix(".json"), *given)}
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    candidates = (Outputs(folder, name, title, source) for name in names)
-    return next(outputs for outputs in candidates if _is_free(outputs, inputs))
 
+    def suits(name: str) -> bool:
+        files = [path / (name + suffix) for suffix in SUFFIXES]
+        taken = {file.resolve() for file in files if file.exists()}
+        if not taken or taken & inputs:
+            return not taken
+        box_file = path / f"{name}.json"
+        return box_file.exists() and read_json(box_file).get("source") == source
 
-def _is_free(outputs: Outputs, inputs: set[Path]) -> bool:
-    taken = {file.resolve() for file in map(outputs.file, SUFFIXES) if file.exists()}
-    if not taken or taken & inputs:
-        return not taken
-    try:
-        return read_json(outputs.file(".json")).get("source") == outputs.source
-    except (InputError, FileNotFoundError):
-        return False
+    folder = OutputFolder(path, "demo")
+    with folder.claim_free_stem(stem, SUFFIXES, suits) as name:
+        yield Outputs(folder, name, title, source)

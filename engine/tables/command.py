@@ -11,23 +11,26 @@ from pathlib import Path
 import tyro
 
 from ...utils.errors import InputError, require_at_least
-from ...utils.files import write_text
+from ...utils.outputs import OutputFolder
 from .. import processes
 from ..checkpoints import read_checkpoint, restore
 from ..config import TrainConfig, flags_of
 from ..datasets import DatasetName
 from ..devices import default_workers, pick_device
 from ..evaluation import EvalOptions, default_protocol, evaluate
+from ..evaluation_folder import EvaluationFolder
 from ..scoring import detect_in_set
+from ..signatures import is_result
 from ..training import parse_flags, train
 from ..training.folder import CHECKPOINT, METRICS, WEIGHTS
-from ..training.progress import OtherRun
+from ..training.progress import OtherRun, labels_checksum
 from ..training.start import open_split
 from .catalogue import TABLES, Result, published
-from .formats import Cell, write_table
+from .formats import Cell, table_texts
 
 log = logging.getLogger(__name__)
 
+RESULT = "result.json"
 OWN_FLAGS = ("--seed", "--log_dir", "--model", "--relation", "--attention", "--overwrite")
 
 
@@ -75,20 +78,33 @@ def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
                 f"{options.table}: {table.title}, on {dataset}. Mean ± standard deviation of "
                 f"{options.seeds} run(s), last epoch; {' '.join(shared[2:])}"
             )
-            stem = options.dump_dir / f"{options.table}-{dataset}"
-            log.info("%s\nWrote %s.md, .tex and .csv", write_table(stem, caption, cells), stem)
+            _write(options.dump_dir, f"{options.table}-{dataset}", table_texts(caption, cells))
+
+
+def _write(path: Path, stem: str, texts: dict[str, str]) -> None:
+    """A table that has been edited stays, and the new one takes the next name."""
+    folder = OutputFolder(path, "reproduce")
+    with folder.claim_free_stem(stem, list(texts)) as name:
+        for suffix, text in texts.items():
+            folder.write_text(name + suffix, text)
+    log.info("%s\nWrote %s.md, .tex and .csv", texts[".md"], path / name)
 
 
 def _result(config: TrainConfig) -> Result:
-    """Train and score one run, unless that has been done with the same flags."""
+    """Train and score one run, unless that has been done with the same flags and labels."""
     folder, flags = config.running.log_dir, dict(flags_of(config))
     flags = {
         flag: value for flag, value in flags.items() if flag not in dict(flags_of(config.running))
     }
-    stored = folder / "result.json"
-    if stored.exists() and (result := json.loads(stored.read_bytes()))["flags"] == flags:
-        log.info("  finished earlier")
-        return result
+    outputs, stored = OutputFolder(folder, "reproduce", is_result), folder / RESULT
+    outputs.check([RESULT])
+    labels = labels_checksum(config, open_split(config, "train"))
+    if stored.exists():
+        result = json.loads(stored.read_bytes())
+        if result["flags"] == flags and result.get("labels", labels) == labels:
+            log.info("  finished earlier")
+            return result
+    EvaluationFolder(folder)  # if it refuses, it should do so before the training
     try:
         train(config)
     except OtherRun as error:
@@ -102,9 +118,9 @@ def _result(config: TrainConfig) -> Result:
         device=config.running.device,
         gpu=config.running.gpu,
     )
-    result = evaluate(options) | {"costs": _costs(config), "flags": flags}
+    result = evaluate(options) | {"costs": _costs(config), "flags": flags, "labels": labels}
     if processes.is_first():
-        write_text(stored, json.dumps(result, indent=1))
+        outputs.write_text(RESULT, json.dumps(result, indent=1))
     return result
 
 

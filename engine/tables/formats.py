@@ -4,10 +4,7 @@ import csv
 import io
 import re
 import statistics
-from pathlib import Path
 from typing import NamedTuple
-
-from ...utils.files import write_text
 
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,8 +30,8 @@ class Cell(NamedTuple):
         return f"{statistics.mean(self.runs):.{digits}f}{spread}"
 
 
-def write_table(stem: Path, caption: str, cells: dict[str, dict[str, Cell]]) -> str:
-    """Returns the Markdown."""
+def table_texts(caption: str, cells: dict[str, dict[str, Cell]]) -> dict[str, str]:
+    """The text of each file, by its suffix."""
     columns = list(next(iter(cells.values())))
     rows = [["", *columns]]
     for name, row in cells.items():
@@ -42,10 +39,7 @@ def write_table(stem: Path, caption: str, cells: dict[str, dict[str, Cell]]) -> 
         theirs = [row[key].published for key in columns]
         if any(theirs):
             rows.append([f"{name}, published", *("" if x is None else str(x) for x in theirs)])
-    texts = {".md": _markdown(caption, rows), ".tex": _latex(caption, rows), ".csv": _csv(cells)}
-    for suffix, text in texts.items():
-        write_text(stem.with_name(stem.name + suffix), text)
-    return texts[".md"]
+    return {".md": _markdown(caption, rows), ".tex": _latex(caption, rows), ".csv": _csv(cells)}
 
 
 def _markdown(caption: str, rows: list[list[str]]) -> str:

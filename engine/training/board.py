@@ -1,19 +1,39 @@
 """A run in TensorBoard, by epoch."""
 
+import io
+import logging
+from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
 
 from ...scenes.scene import SceneSet
+from ...utils.drawing import png
 from ..report import draw_result
 from ..scoring import Scores
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+log = logging.getLogger(__name__)
 
 
 class Board:
     def __init__(self, folder: Path, epoch: int) -> None:
+        self.folder, self.first_epoch = folder, epoch
+
+    @cached_property
+    def writer(self) -> "SummaryWriter":
+        """Opened on first use, so that a refused run leaves no file."""
         from torch.utils.tensorboard import SummaryWriter
 
         # Purging hides what a killed run logged after its last checkpoint.
-        self.writer = SummaryWriter(str(folder), purge_step=epoch, filename_suffix=".votelab")
+        return SummaryWriter(
+            str(self.folder), purge_step=self.first_epoch, filename_suffix=".votelab"
+        )
 
     def add_epoch(self, line: dict[str, Any]) -> None:
         for name, value in line.items():
@@ -28,8 +48,19 @@ class Board:
     ) -> None:
         for name, row in scores.summary(threshold)["classes"].items():
             self.writer.add_scalar(f"AP@{threshold}/{name}", row["AP"], epoch)
-        figure = draw_result(scenes, scores.results[0], 0.3)
-        self.writer.add_figure("validation scene", figure, epoch, close=False)
+        picture = Image.open(io.BytesIO(png(draw_result(scenes, scores.results[0], 0.3))))
+        pixels = np.array(picture.convert("RGB"))
+        self.writer.add_image("validation scene", pixels, epoch, dataformats="HWC")
 
     def close(self) -> None:
-        self.writer.close()
+        if "writer" in vars(self):
+            self.writer.close()
+
+
+def open_board(folder: Path, epoch: int, cleanup: ExitStack) -> Board | None:
+    try:
+        str(folder).encode()
+    except UnicodeEncodeError:
+        log.warning("TensorBoard cannot write to %s, whose name is not UTF-8.", folder)
+        return None
+    return cleanup.enter_context(closing(Board(folder, epoch)))

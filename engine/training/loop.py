@@ -23,10 +23,18 @@ from ..devices import default_workers, describe, pick_device, reuse_memory
 from ..evaluation import default_protocol
 from ..recipes import suitable_epochs
 from ..scoring import Scores, detect_in_set, judge, progress_bar
-from .board import Board
+from .board import open_board
 from .folder import WEIGHTS, RunFolder
 from .optimizers import batch_size, learning_rate, norm_momentum
-from .progress import OtherRun, Progress, plan_epoch, refuse_changes, settings_of
+from .progress import (
+    OtherRun,
+    Progress,
+    explain_finished,
+    labels_checksum,
+    plan_epoch,
+    refuse_changes,
+    settings_of,
+)
 from .start import make_card, open_split, read_initial_weights, transfer
 from .step import Step
 
@@ -55,11 +63,12 @@ class Run:
         self.network = self.card.build().to(device)
         log.info("Training %s, %s recipe, on %s", self.card.name, config.recipe, config.dataset)
         self._check()
+        self.labels = labels_checksum(config, self.train_set) if processes.is_first() else None
         self.folder, self.board, resumed = None, None, None
         if processes.is_first():
             self.folder = cleanup.enter_context(closing(RunFolder(running.log_dir)))
             resumed = self._find_checkpoint(self.folder)
-        resumed = processes.gather(resumed)[0]
+        resumed, self.labels = processes.gather((resumed, self.labels))[0]
         if resumed is not None:  # size priors stay, even if a label has been corrected since
             self.card, self.network = resumed.card, resumed.card.build().to(device)
         elif config.init_from is not None:
@@ -72,18 +81,27 @@ class Run:
         log.info("%d scenes, %d epochs; %s", len(self.train_set), self.epochs, hardware)
         if self.folder is not None:
             facts = {"hardware": hardware, "processes": processes.count(), "epochs": self.epochs}
-            self.folder.record(dict(flags_of(config)), **facts)
-            self.board = cleanup.enter_context(closing(Board(running.log_dir, self.progress.epoch)))
+            self.folder.describe(dict(flags_of(config)), **facts)
+            self.board = open_board(running.log_dir, self.progress.epoch, cleanup)
         self.stop = cleanup.enter_context(_stop_requests())
         self.saved_at = time.monotonic()
+        # The first save deletes the old run, so it waits until every scene has proved usable.
+        self.replacing = running.overwrite
 
     def finish(self) -> None:
-        if self.progress.history and not self.progress.step:
+        unfinished = self.progress.epoch < self.epochs
+        if self.replacing and not unfinished:
+            self._save()
+        if self.progress.history and not self.progress.step and not self.replacing:
             self._publish()  # the last run may have died before it could
         while self.progress.epoch < self.epochs:
             self._train_epoch()
             self._end_epoch()
-        log.info("Done. The weights are in %s", self.config.running.log_dir / WEIGHTS)
+        log.info(
+            "%sThe weights are in %s",
+            "Done. " if unfinished else "",
+            self.config.running.log_dir / WEIGHTS,
+        )
 
     def _train_epoch(self) -> None:
         config, schedule, progress = self.config, self.schedule, self.progress
@@ -118,7 +136,8 @@ class Run:
                 unread.append((self.step(parts, rate), plan[number]))
 
                 stopping = processes.anyone(self.stop.is_set())
-                saving = stopping or time.monotonic() - self.saved_at > config.running.save_every
+                due = time.monotonic() - self.saved_at > config.running.save_every
+                saving = stopping or (due and not self.replacing)
                 while len(unread) > (0 if saving or number == len(plan) - 1 else 1):
                     terms, scenes = unread.pop(0)
                     numbers = torch.stack(list(terms.values())).tolist()
@@ -137,6 +156,7 @@ class Run:
 
     def _end_epoch(self) -> None:
         progress, done = self.progress, self.progress.epoch + 1
+        progress.require_a_good_step()
         self.step.share_statistics()
         validated = done in (1, self.epochs) or done % self.config.running.eval_every == 0
         scores = self._validate() if validated else {}
@@ -147,7 +167,7 @@ class Run:
         self._publish()
 
         figures = "".join(f", {name} {value:.3f}" for name, value in scores.items())
-        loss, speed = line["loss"] or float("nan"), line["scenes"] / line["seconds"]
+        loss, speed = line["loss"], line["scenes"] / line["seconds"]
         log.info("epoch %d/%d: loss %.3f, %.1f scenes/s%s", done, self.epochs, loss, speed, figures)
         if line.get("positive_share") == 0:
             log.warning(
@@ -195,8 +215,8 @@ class Run:
                     raise InputError(f"There is no checkpoint file {source} to start from.")
                 if folder.holds(source):
                     raise InputError(f"--overwrite would delete {source}. Give another --log_dir.")
-            folder.clear()
-        checkpoint = folder.last_checkpoint()
+            folder.start_again()
+        checkpoint = None if running.overwrite else folder.last_checkpoint()
         if checkpoint is None and running.checkpoint_path is not None:
             checkpoint = read_checkpoint(running.checkpoint_path)
         if checkpoint is not None:
@@ -221,20 +241,24 @@ class Run:
             self.step.optimizers, checkpoint.training["optimizers"], strict=True
         ):
             optimizer.load_state_dict(state)
-        log.info("Resuming after %d epochs and %d steps", self.progress.epoch, self.progress.step)
+        epoch, trained_on = self.progress.epoch, checkpoint.training.get("labels")
+        log.info("Resuming after %d epochs and %d steps", epoch, self.progress.step)
+        if epoch == self.epochs:
+            explain_finished(epoch, trained_on, self.labels, self.config.running.log_dir)
 
     def _checkpoint(self) -> Checkpoint:
         training = {
             "settings": self.settings,
+            "labels": self.labels,
             "progress": asdict(self.progress),
             "optimizers": [optimizer.state_dict() for optimizer in self.step.optimizers],
         }
         return Checkpoint(self.card, self.network.state_dict(), training)
 
     def _save(self) -> None:
-        if self.folder is not None:
+        if self.folder is not None and not self.progress.only_skipped:
             self.folder.save(self._checkpoint())
-        self.saved_at = time.monotonic()
+        self.saved_at, self.replacing = time.monotonic(), False
 
     def _publish(self) -> None:
         if self.folder is not None:

@@ -14,6 +14,9 @@ from ..config import Running, TrainConfig, flags_of
 log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 20
+WAY_OUT = (
+    "Check the scenes named above, or start again with a lower --learning_rate or --precision fp32."
+)
 MAY_CHANGE = {"max_epoch", "data_dir", "precision", "val_scenes", *dict(flags_of(Running()))}
 
 
@@ -45,9 +48,17 @@ class Progress:
         self.skipped, self.skips_in_a_row = self.skipped + 1, self.skips_in_a_row + 1
         log.warning("Skipped a step whose loss or gradient was not finite: %s", ", ".join(names))
         if self.skips_in_a_row >= MOST_SKIPS_IN_A_ROW:
+            raise InputError(f"{self.skips_in_a_row} steps in a row were not finite. {WAY_OUT}")
+
+    @property
+    def only_skipped(self) -> bool:
+        """Whether the unfinished epoch has had steps, and none of them was good."""
+        return self.skipped == self.step > 0
+
+    def require_a_good_step(self) -> None:
+        if self.only_skipped:
             raise InputError(
-                f"{self.skips_in_a_row} steps in a row were not finite. Check the scenes named "
-                "above, or start again with a lower --learning_rate or --precision fp32."
+                f"No step of epoch {self.epoch + 1} was finite, so it was not saved. {WAY_OUT}"
             )
 
     def means(self) -> dict[str, float]:
@@ -83,6 +94,25 @@ def settings_of(config: TrainConfig, scenes: SceneSet) -> dict[str, Any]:
         "labels": scenes.label_version,
         "turned boxes": scenes.oriented,
     }
+
+
+def labels_checksum(config: TrainConfig, scenes: SceneSet) -> int | None:
+    """Of a user's own labels, which get corrected. The other data sets' have a version."""
+    if config.dataset != "custom":
+        return None
+    checksum = 0
+    for scene in map(scenes.read, scenes.names):
+        checksum = zlib.crc32(scene.boxes.round(6).tobytes() + scene.labels.tobytes(), checksum)
+    return checksum
+
+
+def explain_finished(epochs: int, before: int | None, now: int | None, folder: object) -> None:
+    """Say why a run trains nothing. `before` and `now` are checksums of its labels."""
+    cause = f"Nothing was trained: the run in {folder} had already finished its {epochs} epochs"
+    way_out = "Raise --max_epoch to train on, or start again with --overwrite or another --log_dir."
+    if before not in (None, now):
+        raise OtherRun(f"{cause}, on labels that have changed since", way_out)
+    log.info("%s. %s", cause, way_out)
 
 
 def refuse_changes(before: dict[str, Any], now: dict[str, Any], folder: object) -> None:
