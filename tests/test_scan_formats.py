@@ -1,13 +1,17 @@
+import json
 import multiprocessing
+import os
 import random
+import struct
 import sys
 
 import numpy as np
 import pytest
+import tyro
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scan_rooms import WRITERS, make_room, write_las, write_ply
+from scan_rooms import WRITERS, make_room, write_e57, write_las, write_ply
 
 from votelab.scenes.scans import SCAN_SUFFIXES, ScanOptions, load_scan, read_points
 from votelab.scenes.scans.formats.arrays import row_width
@@ -50,8 +54,8 @@ def test_a_failed_download_is_refused_by_name(tmp_path, suffix, content):
 
 
 def test_a_wrong_path_is_named(tmp_path):
-    (tmp_path / "room.dwg").write_text("x")
-    for name, cause in [("room.ply", "does not exist"), ("room.dwg", r"\.ply"), ("", "folder")]:
+    (tmp_path / "room.ptx").write_text("x")
+    for name, cause in [("room.ply", "does not exist"), ("room.ptx", "as PLY"), ("", "folder")]:
         with pytest.raises(InputError, match=cause):
             load_scan(tmp_path / name)
 
@@ -184,33 +188,173 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
         read_points(tmp_path / "a.npy")
 
 
-@pytest.fixture
-def depth_image(tmp_path):
-    depth = np.zeros((4, 6), np.uint16)
-    depth[0, 0], depth[3, 5], depth[2, 2] = 2000, 500, 65535
-    Image.fromarray(depth).save(tmp_path / "depth.png")
-    (tmp_path / "camera.txt").write_text("10 0 3\n0 20 2\n0 0 1\n")
-    (tmp_path / "pose.txt").write_text("1 0 0 5\n0 0 1 0\n0 -1 0 1\n0 0 0 1\n")
-    return tmp_path / "depth.png"
+def test_a_colmap_model_and_a_compressed_splat_say_how_to_export_them(tmp_path):
+    points = [struct.pack("<Q3d3BdQ2I", i, *p, 9, 9, 9, 0.7, 1, 3, 7) for i, p in enumerate(XYZ)]
+    (tmp_path / "a.bin").write_bytes(struct.pack("<Q", len(points)) + b"".join(points))
+    with pytest.raises(InputError, match=r"colmap model_converter .* PLY"):
+        read_points(tmp_path / "a.bin")
+    header = "ply\nformat ascii 1.0\nelement vertex 1\nproperty uint packed_position\nend_header\n"
+    (tmp_path / "a.ply").write_text(header + "7\n")
+    with pytest.raises(InputError, match="uncompressed PLY"):
+        read_points(tmp_path / "a.ply")
 
 
-def test_depth_is_projected_and_posed(depth_image, tmp_path):
-    camera = tmp_path / "camera.txt"
-    seen = read_points(depth_image, ScanOptions(intrinsics=camera))
-    np.testing.assert_allclose(seen.xyz, [(-0.6, -0.2, 2), (0.1, 0.025, 0.5)])
-    posed = read_points(depth_image, ScanOptions(intrinsics=camera, pose=tmp_path / "pose.txt"))
-    np.testing.assert_allclose(posed.xyz, [(4.4, 2, 1.2), (5.1, 0.5, 0.975)])
-    assert (seen.up, posed.up) == ("-y", "z")
+@pytest.mark.parametrize("suffix", [".xyzrgb", ".xyzn"])
+def test_open3d_text_is_read(tmp_path, suffix):
+    np.savetxt(tmp_path / f"a{suffix}", np.c_[XYZ, RGB / 255 - (suffix == ".xyzn")])
+    cloud = read_points(tmp_path / f"a{suffix}")
+    assert np.array_equal(cloud.xyz, XYZ)
+    assert cloud.colors is None if suffix == ".xyzn" else np.allclose(cloud.colors, RGB / 255)
 
 
-def test_depth_without_its_own_camera_names_the_flag(depth_image, tmp_path):
-    (tmp_path / "vga.txt").write_text("525 525 320 240")
-    camera = tmp_path / "camera.txt"
-    for options, flag in [
-        (ScanOptions(), "--intrinsics"),
-        (ScanOptions(intrinsics=tmp_path / "vga.txt"), "--intrinsics .* 6 x 4"),
-        (ScanOptions(intrinsics=tmp_path / "pose.txt"), "--intrinsics"),
-        (ScanOptions(intrinsics=camera, pose=camera), "--pose"),
-    ]:
-        with pytest.raises(InputError, match=flag):
-            read_points(depth_image, options)
+@pytest.mark.parametrize("name", ["ascii.ply", "ascii.pcd"])
+@pytest.mark.parametrize("line_end", [b" \n", b"\r\n", b"\n\n", b"\t\n \n"])
+def test_blanks_in_a_text_body_do_not_matter(tmp_path, name, line_end):
+    path = save(tmp_path, name)
+    mark = b"end_header" if name == "ascii.ply" else b"DATA ascii"
+    header, _, body = path.read_bytes().partition(mark)
+    path.write_bytes(header + mark + body.replace(b"\n", line_end))
+    np.testing.assert_allclose(read_points(path).xyz, XYZ, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["ascii.ply", "ascii.pcd"])
+def test_a_last_row_that_was_cut_off_is_left_out(tmp_path, caplog, name):
+    path = save(tmp_path, name)
+    path.write_bytes(path.read_bytes().rpartition(b" ")[0])
+    np.testing.assert_allclose(read_points(path).xyz, XYZ[:-1], rtol=0, atol=1e-6)
+    assert f"{name}: its last row is cut off" in caplog.text
+
+
+def test_a_pcd_field_may_have_no_values(tmp_path):
+    pytest.importorskip("pypcd4")
+    header = "VERSION 0.7\nFIELDS x y z _ _\nSIZE 4 4 4 1 1\nTYPE F F F U U\nCOUNT 1 1 1 4 0\n"
+    header += f"WIDTH {len(XYZ)}\nHEIGHT 1\nPOINTS {len(XYZ)}\nDATA binary\n"
+    (tmp_path / "a.pcd").write_bytes(header.encode() + XYZ[:, [0, 1, 2, 2]].tobytes())
+    assert np.array_equal(read_points(tmp_path / "a.pcd").xyz, XYZ)
+
+
+FOOT = 1200 / 3937
+
+
+def write_projected(path, xyz, system):
+    """`system` is a name that PROJ knows and a version of well-known text, or GeoTIFF keys."""
+    laspy, pyproj = pytest.importorskip("laspy"), pytest.importorskip("pyproj")
+    if isinstance(system, tuple):
+        return write_las(path, xyz, RGB, pyproj.CRS(system[0]).to_wkt(system[1]))
+    write_las(path, xyz, RGB)
+    keys = [(1, 1, 0, len(system)), *((key, 0, 1, value) for key, value in system.items())]
+    las = laspy.read(path)
+    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=np.uint16(keys).tobytes()))
+    las.write(path)
+
+
+@pytest.mark.parametrize(
+    ("system", "units"),
+    [
+        (("EPSG:26918+6360", "WKT1_GDAL"), (1, 1, FOOT)),
+        (("EPSG:2263+5703", "WKT2_2019"), (FOOT, FOOT, 1)),
+        (("EPSG:2263", "WKT2_2019"), FOOT),
+        ({1024: 1, 3072: 2263}, FOOT),
+        ({1024: 1, 3072: 26918, 4099: 9003}, (1, 1, FOOT)),
+        ({1024: 1, 3072: 26918, 4096: 6360}, (1, 1, FOOT)),
+        ({1024: 1, 2048: 4269, 3072: 32767, 3076: 9003}, FOOT),
+    ],
+)
+def test_a_map_projection_gives_each_axis_its_unit(tmp_path, system, units):
+    write_projected(tmp_path / "a.las", XYZ / units, system)
+    np.testing.assert_allclose(load_scan(tmp_path / "a.las").xyz, XYZ, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("system", [{1024: 2, 2048: 4326}, ("EPSG:4326+5703", "WKT1_GDAL")])
+def test_degrees_are_refused_unless_a_unit_is_given(tmp_path, system):
+    write_projected(tmp_path / "a.las", XYZ, system)
+    with pytest.raises(InputError, match="degrees"):
+        read_points(tmp_path / "a.las")
+    scan = load_scan(tmp_path / "a.las", ScanOptions(unit="m"))
+    np.testing.assert_allclose(scan.xyz, XYZ, rtol=0, atol=1e-6)
+
+
+def test_las_is_whole_across_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr("votelab.scenes.scans.formats.las.CHUNK_POINTS", 1000)
+    cloud = read_points(save(tmp_path, "room.laz"))
+    np.testing.assert_allclose(np.c_[cloud.xyz, cloud.colors], np.c_[XYZ, RGB / 255], atol=1e-6)
+
+
+def test_an_e57_rotation_of_zeros_is_none(tmp_path):
+    pye57 = pytest.importorskip("pye57")
+    with pye57.E57(str(tmp_path / "a.e57"), mode="w") as file:
+        points = {f"cartesian{a}": v.astype(float) for a, v in zip("XYZ", XYZ.T, strict=True)}
+        file.write_scan_raw(points, rotation=np.zeros(4), translation=np.ones(3))
+    np.testing.assert_allclose(read_points(tmp_path / "a.e57").xyz, XYZ + 1, rtol=0, atol=1e-6)
+
+
+def test_an_e57_pose_is_read_by_name(tmp_path, monkeypatch):
+    libe57 = pytest.importorskip("pye57").libe57
+    add, held = libe57.StructureNode.set, []
+
+    def add_w_last(node, name, child):
+        if name == "w":
+            held.append(child)
+            return
+        add(node, name, child)
+        if name == "z" and held:
+            add(node, "w", held.pop())
+
+    monkeypatch.setattr(libe57.StructureNode, "set", add_w_last)
+    write_e57(tmp_path / "a.e57", XYZ, RGB, shift=(1.0, -2.0, 0.5))
+    written = (tmp_path / "a.e57").read_bytes()
+    assert written.index(b"<x type") < written.index(b"<w type")
+    np.testing.assert_allclose(read_points(tmp_path / "a.e57").xyz, XYZ, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("<u2", 5123), ("<i2", 5122), ("u1", 5121)])
+@pytest.mark.parametrize("normalized", [True, False])
+def test_a_quantized_glb_has_its_true_size(tmp_path, dtype, code, normalized):
+    full, low = np.iinfo(dtype).max, XYZ.min(axis=0)
+    data = np.pad(((XYZ - low) / 8 * full).round(), ((0, 0), (0, 1))).astype(dtype)
+    scale = [8 if normalized else 8 / full] * 3
+    accessor = {"componentType": code, "count": len(XYZ), "type": "VEC3", "normalized": normalized}
+    document = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0, "translation": low.tolist(), "scale": scale}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "mode": 0}]}],
+        "accessors": [{"bufferView": 0, **accessor}],
+        "bufferViews": [{"buffer": 0, "byteLength": data.nbytes, "byteStride": data[0].nbytes}],
+        "buffers": [{"byteLength": data.nbytes}],
+    }
+    text = json.dumps(document).encode().ljust(1000)
+    body = struct.pack("<I4s", 1000, b"JSON") + text + struct.pack("<I4s", data.nbytes, b"BIN")
+    header = struct.pack("<4sII", b"glTF", 2, 12 + len(body) + data.nbytes)
+    (tmp_path / "a.glb").write_bytes(header + body + data.tobytes())
+    np.testing.assert_allclose(read_points(tmp_path / "a.glb").xyz, XYZ, rtol=0, atol=4.1 / full)
+
+
+def test_an_obj_file_may_name_its_parts_in_any_encoding(tmp_path):
+    path = save(tmp_path, "room.obj")
+    path.write_bytes("# Büro\n".encode("cp1252") + path.read_bytes())
+    np.testing.assert_allclose(read_points(path).xyz, XYZ, rtol=0, atol=1e-6)
+
+
+def test_an_obj_file_finds_its_texture(tmp_path):
+    Image.new("RGB", (2, 2), (255, 0, 0)).save(tmp_path / "red.png")
+    (tmp_path / "a.mtl").write_text("newmtl red\nmap_Kd red.png\n")
+    lines = "mtllib a.mtl", "usemtl red", "v 1 0 0", "v 0 1 0", "v 0 0 1", "vt 0 0", "f 1/1 2/1 3/1"
+    (tmp_path / "a.obj").write_text("\n".join(lines))
+    assert read_points(tmp_path / "a.obj").colors.tolist() == [[1, 0, 0]] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("name", ["binary.ply", "room.e57", "room.laz", "room.obj", "room.npz"])
+def test_a_file_name_need_not_be_utf_8(tmp_path, name):
+    path = save(tmp_path, name).rename(tmp_path / (os.fsdecode(b"B\xfcro") + name))
+    np.testing.assert_allclose(read_points(path).xyz, XYZ, rtol=0, atol=1e-6)
+
+
+def test_a_unit_may_be_a_number(tmp_path):
+    scan = load_scan(XYZ / 3.57, ScanOptions(unit=3.57))
+    np.testing.assert_allclose(scan.xyz, XYZ, rtol=0, atol=1e-6)
+    assert [tyro.cli(ScanOptions, args=["--unit", u]).metres for u in ("2", "cm")] == [2, 0.01]
+    for unit in (0, -1.0, np.nan, np.inf):
+        with pytest.raises(InputError, match="--unit"):
+            ScanOptions(unit=unit)

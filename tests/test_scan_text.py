@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from votelab.scenes.scans import read_points
+from votelab.scenes.scans import ScanOptions, read_points
 from votelab.scenes.scans.formats import text
 from votelab.utils.errors import InputError
 
@@ -28,9 +28,9 @@ def with_line(number, line, table=HEADER + rows()):  # noqa: B008
 def read(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 2000)
 
-    def read(content, encoding="utf-8"):
-        (tmp_path / "scan.csv").write_bytes(content.encode(encoding))
-        return read_points(tmp_path / "scan.csv")
+    def read(content, encoding="utf-8", name="scan.csv", **flags):
+        (tmp_path / name).write_bytes(content.encode(encoding))
+        return read_points(tmp_path / name, ScanOptions(**flags))
 
     return read
 
@@ -56,6 +56,10 @@ SAME = {
     "an index": "," + HEADER + rows("{i},{x},{y},{z},{r},{g},{b}\n"),
     "an index, no header": rows("{i},{x},{y},{z},{r},{g},{b}\n"),
     "survey names": "Northing,Easting,Elevation,r,g,b\n" + rows("{y},{x},{z},{r},{g},{b}\n"),
+    "veloview": '"intensity","laser_id","Points_m_XYZ:0","Points_m_XYZ:1","Points_m_XYZ:2",r,g,b\n'
+    + rows("{g},{b},{x},{y},{z},{r},{g},{b}\n"),
+    "three unknown names": "Rechts,Hoch,Höhe,R,G,B\n" + rows(),
+    "pixels, once named": "row column x y z r g b\n" + rows("7 {i} {x} {y} {z} {r} {g} {b}\n"),
     "normals first": rows("{x} {y} {z} -0.6 0 0.8 {r} {g} {b}\n"),
     "a control character": rows("{x} {y}\x10{z} {r} {g} {b}\n"),
     "typeset minus": rows().replace("-", "\u2212"),
@@ -97,12 +101,37 @@ def test_a_header_may_state_the_unit(read):
         ("x,y,r,g,b\n" + rows("{x},{y},{r},{g},{b}\n"), "has no z"),
         (rows("{r};2,{i:03};1,500\n"), "thousands or decimals"),
         (HEADER, "0 points"),
+        (rows("7 {i} {x} {y} {z}\n"), "'7 0 0.8218 .* Name each column"),
+        (rows("{i} 7 {x} {y} {z}\n"), "Name each column"),
+        (rows("{g} {x} {y} {z}\n"), "Name each column"),
+        ("time,u,v,w\n" + rows("{g}.25,{x},{y},{z}\n"), "time, u, v, w, .* Name each column"),
+        ("# POINT3D_ID, X, Y, Z, R, G, B\n" + rows("{g} {x} {y} {z} 0 0 0\n"), "COLMAP .* PLY"),
+        ("15\n20\n" + "0 0 1\n" * 4 + "0 0 0 1\n" * 4 + rows("{x} {y} {z} 0.5\n"), "PTX .* PLY"),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_whole_millimetres_may_come_before_normals(read):
+    cloud = read(rows("{r} {g} {b} 0.48 -0.6 0.64\n"))
+    assert np.array_equal(cloud.xyz, RGB)
+
+
+@pytest.mark.parametrize("scans", [1, 2])
+def test_a_pts_file_with_fewer_points_than_it_states_gives_a_warning(read, caplog, scans):
+    table = rows("{x} {y} {z}\n")
+    assert len(read(("300\n" + table) * scans, name="whole.pts").xyz) == 300 * scans
+    assert not caplog.records
+    read(("300\n" + table) * (scans - 1) + "600\n" + table, name="cut.pts")
+    assert f"states {300 * scans + 300} points but holds {300 * scans}" in caplog.text
+
+
+def test_too_many_lines_are_refused_before_any_is_parsed(read):
+    with pytest.raises(InputError, match="too large"):
+        read("not a point\n" * 2000, max_points=100)
 
 
 def test_utf_16_is_named(read):

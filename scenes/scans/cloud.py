@@ -53,18 +53,9 @@ def as_floats(xyz: np.ndarray) -> np.ndarray:
     return np.asarray(xyz, np.float32 if single else np.float64)
 
 
-def from_array(array: np.ndarray) -> Cloud:
-    """Rows of x, y, z and perhaps r, g, b, or a record array with such fields."""
-    if array.dtype.names:
-        return from_fields(named_fields(array))
-    if array.ndim != 2 or array.shape[1] < 3 or array.dtype.kind not in "fiu":
-        raise InputError(
-            f"an array of {array.dtype} with shape {array.shape} is not points. "
-            "Give numbers of shape (N, 3) or wider, x y z first."
-        )
-    return Cloud(
-        as_floats(array[:, :3]), unit_colors(array[:, 3:6]) if array.shape[1] >= 6 else None
-    )
+def from_rows(rows: np.ndarray) -> Cloud:
+    """(N, 3+) rows of x, y, z and perhaps r, g, b."""
+    return Cloud(as_floats(rows[:, :3]), unit_colors(rows[:, 3:6]) if rows.shape[1] >= 6 else None)
 
 
 def named_fields(records: np.ndarray) -> dict[str, np.ndarray]:
@@ -74,6 +65,8 @@ def named_fields(records: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def from_fields(fields: Mapping[str, np.ndarray]) -> Cloud:
+    # A field that holds a list for each point is neither a coordinate nor a colour.
+    fields = {name: v for name, v in fields.items() if v.ndim == 1 and v.dtype.kind in "fiu"}
     if not all(axis in fields for axis in "xyz"):
         raise InputError(
             f"its points have the fields {', '.join(fields)}, but not x, y and z. "

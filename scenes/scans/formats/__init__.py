@@ -1,14 +1,17 @@
 """Which reader takes which file. A reader's library is imported only when a file needs it."""
 
-from collections.abc import Callable
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from ....utils.errors import InputError
-from ..cloud import Cloud, from_array
+from ..cloud import Cloud
 from ..options import DEFAULTS, ScanOptions
-from .arrays import read_bin, read_numpy
+from .arrays import from_array, read_bin, read_numpy
+from .checks import THIN_OUT, DamagedFileError, check_count
 from .depth import read_depth
 from .e57 import read_e57
 from .las import read_las
@@ -23,7 +26,8 @@ READERS: dict[str, Callable[[Path, ScanOptions], Cloud]] = {
     ".e57": read_e57,
     **dict.fromkeys((".las", ".laz"), read_las),
     **dict.fromkeys((".obj", ".glb"), read_mesh),
-    **dict.fromkeys((".xyz", ".asc", ".pts", ".txt", ".csv", ".tsv"), read_text),
+    **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts"), read_text),
+    **dict.fromkeys((".txt", ".csv", ".tsv"), read_text),
     **dict.fromkeys((".npy", ".npz"), read_numpy),
     ".bin": read_bin,
     ".png": read_depth,
@@ -31,12 +35,19 @@ READERS: dict[str, Callable[[Path, ScanOptions], Cloud]] = {
 SCAN_SUFFIXES = tuple(READERS)
 
 # What to install, by the name of the optional module that is missing.
-EXTRAS = {"pypcd4": "pypcd4", "laspy": '"laspy[lazrs]"', "lazrs": "lazrs", "pye57": "pye57"}
+EXTRAS = {
+    "pypcd4": "pypcd4",
+    "laspy": '"laspy[lazrs,pyproj]"',
+    "lazrs": "lazrs",
+    "pyproj": "pyproj",
+    "pye57": "pye57",
+}
 
 
 def read_array(array: np.ndarray, options: ScanOptions = DEFAULTS) -> Cloud:
     """Read a caller's array as `read_points` reads a file."""
-    return from_array(array)
+    with reading("The array"):
+        return from_array(array, options, "The array")
 
 
 def read_points(path: Path | str, options: ScanOptions = DEFAULTS) -> Cloud:
@@ -47,24 +58,39 @@ def read_points(path: Path | str, options: ScanOptions = DEFAULTS) -> Cloud:
         fault = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {fault}. Give the path of a scan file.")
     if suffix not in READERS:
-        raise InputError(f"{path} is in no known format. Save it as {', '.join(SCAN_SUFFIXES)}.")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty: it has 0 points. Export it again.")
+        raise InputError(
+            f"{path} is in a format that is not read. Export it as PLY or E57, from its own "
+            f"program or from CloudCompare. These are read: {' '.join(SCAN_SUFFIXES)}."
+        )
+    with reading(str(path)):
+        # Opened here first, since some libraries report a file that they may not open as damaged.
+        with path.open("rb") as file:
+            if not file.read(1):
+                raise InputError("it is empty, with 0 points. Export it again.")
+        cloud = READERS[suffix](path, options)
+        check_count(len(cloud.xyz), options)
+    return cloud
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn whatever a user can mend into an `InputError` that names the scan and the true cause."""
     try:
-        return READERS[suffix](path, options)
+        yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
+    except DamagedFileError as error:
+        raise InputError(
+            f"{name} is cut short, damaged or not a {Path(name).suffix} file ({error}). "
+            "Export it again."
+        ) from error
     except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
+        if (package := EXTRAS.get((error.name or "").partition(".")[0])) is None:
             raise
         raise InputError(
-            f"{path} needs a reader that is not installed. Run: pip install {EXTRAS[error.name]}"
+            f"{name} needs a reader that is not installed. Run: pip install {package}"
         ) from None
-    except (ImportError, PermissionError):
-        raise
-    except Exception as error:
-        # Parsers meet a damaged file with anything from an IndexError to a class of their own.
-        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise InputError(
-            f"{path} is cut short, damaged or not a {suffix} file ({cause}). Export it again."
-        ) from error
+    except (MemoryError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.ENOMEM:
+            raise InputError(f"{name} cannot be read: {error.strerror or error}.") from error
+        raise InputError(f"{name} is too large for the free memory. {THIN_OUT}.") from None

@@ -1,6 +1,7 @@
-"""Depth images: 16-bit PNG from a pinhole camera, x right, y down and z forward."""
+"""Depth images from a pinhole camera, with x right, y down and z forward."""
 
-import re
+import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,74 +9,79 @@ import numpy as np
 from ....utils.errors import InputError
 from ..cloud import Cloud
 from ..options import ScanOptions, nearest_axis
+from .camera import read_intrinsics, read_pose
+from .checks import check_count, parsing
 
-NO_READING = (0, 65535)
+logger = logging.getLogger(__name__)
+
+SATURATED = 65535  # like 0, it marks a pixel with no reading
+USUAL_DEPTHS = (0.3, 6.0)  # metres, for the median pixel of a view indoors
+# A camera is held roughly upright, and looks down more often than up. This is up as it sees it.
+OVERHEAD = np.array([0, -1, -0.25])
 
 
 def read_depth(path: Path, options: ScanOptions) -> Cloud:
-    from PIL import Image
+    # Not `Image.open`, which has a size limit of its own, and warns about it.
+    from PIL.PngImagePlugin import PngImageFile
 
-    with Image.open(path) as image:
+    with parsing(), PngImageFile(path) as image:
         if not image.mode.startswith("I"):
             raise InputError(f"it is a picture ({image.mode}). Give the 16-bit depth image.")
+        check_count(image.width * image.height, options)
         depth = np.asarray(image)
-    if options.intrinsics is None:
-        raise InputError("a depth image needs its camera. Give the matrix with --intrinsics FILE.")
-    fx, fy, cx, cy = read_intrinsics(options.intrinsics, *depth.shape)
+    return from_depth(depth, options, str(path))
 
-    seen = (depth != NO_READING[0]) & (depth != NO_READING[1])
-    rows, columns = np.ogrid[: depth.shape[0], : depth.shape[1]]
-    z = depth[seen] / options.depth_scale
-    xyz = np.empty((3, len(z)))
+
+def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
+    """A point for each pixel of the (H, W) image that has a reading."""
+    height, width = depth.shape
+    if options.intrinsics is None:
+        raise InputError(
+            f"it is a depth image of {width} x {height} pixels, which needs its camera. "
+            "Give the matrix with --intrinsics."
+        )
+    fx, fy, cx, cy = read_intrinsics(options.intrinsics, height, width)
+
+    seen = (depth > 0) & (np.isfinite(depth) if depth.dtype.kind == "f" else depth != SATURATED)
+    readings = depth[seen]
+    xyz = np.empty((3, len(readings)))
+    z = np.divide(readings, options.depth_scale or usual_scale(readings, name), xyz[2], dtype=float)
+    rows, columns = np.ogrid[:height, :width]
     np.multiply(np.broadcast_to((columns - cx) / fx, depth.shape)[seen], z, out=xyz[0])
     np.multiply(np.broadcast_to((rows - cy) / fy, depth.shape)[seen], z, out=xyz[1])
-    xyz[2] = z
     if options.pose is None:
         return Cloud(xyz.T, up="-y", is_up_known=True, metres=1.0)
 
     pose = read_pose(options.pose)
-    # The world's up is not stated, but a camera is held roughly upright.
-    overhead = -pose[:3, 1]
     world = pose[:3, :3] @ xyz + pose[:3, 3:]
-    return Cloud(world.T, up=nearest_axis(overhead), is_up_known=True, metres=1.0)
+    up = nearest_axis(pose[:3, :3] @ OVERHEAD)
+    return Cloud(world.T, up=up, is_up_known=True, is_level=True, metres=1.0)
 
 
-def read_numbers(path: Path, flag: str) -> np.ndarray:
-    try:
-        text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig"))
-        return np.array(re.findall(r"[^\s,;\[\]]+", text), float)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{flag} {path} is not a text file of numbers ({error}).") from None
-
-
-def read_intrinsics(path: Path, height: int, width: int) -> tuple[float, float, float, float]:
-    values = read_numbers(path, "--intrinsics")
-    if len(values) in (9, 16):
-        matrix = values.reshape(3, 3) if len(values) == 9 else values.reshape(4, 4)
-        if matrix[2, 0] and not matrix[0, 2]:  # written column by column, as MATLAB does
-            matrix = matrix.T
-        values = matrix[(0, 1, 0, 1), (0, 1, 2, 2)]
-    if len(values) != 4 or not (np.isfinite(values) & (values > 0)).all():
-        raise InputError(
-            f"--intrinsics {path} is not a camera. Give a 3 x 3 matrix, or fx fy cx cy, in pixels."
+def usual_scale(readings: np.ndarray, name: str) -> float:
+    """The pixel value of one metre: depth is in millimetres, or in metres if it is small floats."""
+    if len(readings) == 0:
+        return 1.0
+    median = float(np.median(readings[:: len(readings) // 1000 + 1]))
+    scale = 1.0 if readings.dtype.kind == "f" and median < 100 else 1000.0
+    if not USUAL_DEPTHS[0] < median / scale < USUAL_DEPTHS[1]:
+        logger.warning(
+            f"{name}: with {scale:g} to a metre, its median depth is {median / scale:.2f} m, which "
+            "is unusual indoors. Give the pixel value of one metre with --depth_scale, such as "
+            "4000 for a RealSense L515 or 5000 for TUM RGB-D."
         )
-    fx, fy, cx, cy = values
-    if not (0.3 < cx / width < 0.7 and 0.3 < cy / height < 0.7):
-        raise InputError(
-            f"--intrinsics {path} has its centre at ({cx:g}, {cy:g}), far from that of this "
-            f"{width} x {height} image. Give the depth camera's matrix, at this resolution."
-        )
-    return fx, fy, cx, cy
+    return scale
 
 
-def read_pose(path: Path) -> np.ndarray:
-    values = read_numbers(path, "--pose")
-    if len(values) in (12, 16) and np.isfinite(values).all():
-        pose = values.reshape(-1, 4)
-        rigid = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.01)
-        if rigid and np.allclose(pose[3:], (0, 0, 0, 1)):
-            return pose
-    raise InputError(
-        f"--pose {path} is not a rotation and a translation. "
-        "Give the 4 x 4 camera-to-world matrix, row by row."
-    )
+def as_organised(cloud: Cloud, height: int) -> Cloud:
+    """A cloud of `height` image rows is y down if z is forward and y / z grows row by row."""
+    xyz = cloud.xyz
+    if height < 2 or len(xyz) < height:
+        return cloud
+    picked = np.linspace(0, len(xyz) - 1, 1000).astype(int)
+    picked = picked[np.isfinite(xyz[picked]).all(axis=1) & (xyz[picked, 2] != 0)]
+    rows, (_, y, z) = picked * height // len(xyz), xyz[picked].T
+    if len(picked) < 10 or (z < 0).any() or np.ptp(rows) == 0 or np.ptp(y / z) == 0:
+        return cloud
+    is_camera_frame = np.corrcoef(rows, y / z)[0, 1] > 0.999
+    return replace(cloud, up="-y", is_up_known=True) if is_camera_frame else cloud

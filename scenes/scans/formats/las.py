@@ -1,16 +1,22 @@
 """LAS and LAZ."""
 
 import re
+from contextlib import suppress
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..cloud import Cloud, side_by_side, unit_colors
+from ....utils.errors import InputError
+from ..cloud import Cloud, unit_colors
 from ..options import ScanOptions
+from .checks import DamagedFileError, check_count, check_size, parsing
 
-LINEAR_UNIT_KEY = 3076  # GeoTIFF's ProjLinearUnitsGeoKey
+CHUNK_POINTS = 1_000_000
+# GeoTIFF keys that laspy does not apply, and the values that they take.
+MODEL_KEY, HORIZONTAL_UNIT_KEY, VERTICAL_SYSTEM_KEY, VERTICAL_UNIT_KEY = 1024, 3076, 4096, 4099
+PROJECTED = 1
 EPSG_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 
 
@@ -19,34 +25,73 @@ def read_las(path: Path, options: ScanOptions) -> Cloud:
 
     # The decompressor's thread pool does not survive a fork: a loader worker would wait forever.
     backend = laspy.LazBackend.Lazrs if parent_process() else laspy.LazBackend.LazrsParallel
-    with laspy.open(path, laz_backend=backend) as file:
-        header = file.header
+    with parsing():
+        file = laspy.open(path, laz_backend=backend)
+    with file:
+        header, count = file.header, file.header.point_count
         if header.are_points_compressed:
             import lazrs  # noqa: F401  (laspy's own complaint does not say what to install)
-        points = file.read_points(-1)
-    if len(points) < header.point_count:
-        raise ValueError(f"{len(points):,} of {header.point_count:,} points")
+        else:
+            check_size(path, header.offset_to_point_data + count * header.point_format.size)
+        check_count(count, options)
+        horizontal, vertical = (None, None) if options.unit else stated_units(header)
 
-    xyz = np.empty((3, len(points)))
-    for axis, name in enumerate("XYZ"):
-        np.multiply(points[name], header.scales[axis], out=xyz[axis])
-        xyz[axis] += header.offsets[axis]
-    colors = None
-    if "red" in header.point_format.dimension_names:
-        channels = side_by_side([points[name] for name in ("red", "green", "blue")])
-        # The point format is often one with colours even where none were captured.
-        colors = unit_colors(channels) if channels.any() else None
-    return Cloud(xyz.T, colors, metres=stated_unit([*header.vlrs, *(header.evlrs or ())]))
+        has_colors = "red" in header.point_format.dimension_names
+        xyz, channels = np.empty((3, count)), np.empty((3, count * has_colors), np.uint16)
+        # In chunks, a compressed file that claims too many points fails before it fills the memory.
+        for start in range(0, count, CHUNK_POINTS):
+            with parsing():
+                points = file.read_points(CHUNK_POINTS)
+            if len(points) < min(CHUNK_POINTS, count - start):
+                raise DamagedFileError(f"{start + len(points):,} of {count:,} points")
+            rows = slice(start, start + len(points))
+            for axis, (name, color) in enumerate(zip("XYZ", ("red", "green", "blue"), strict=True)):
+                np.multiply(points[name], header.scales[axis], out=xyz[axis, rows])
+                xyz[axis, rows] += header.offsets[axis]
+                if has_colors:
+                    channels[axis, rows] = points[color]
+
+    if horizontal and vertical and vertical != horizontal:
+        xyz[2] *= vertical / horizontal  # a cloud has one unit
+    # The point format is often one with colours even where none were captured.
+    colors = unit_colors(channels.T) if channels.any() else None
+    return Cloud(xyz.T, colors, metres=horizontal or vertical)
 
 
-def stated_unit(records: list[Any]) -> float | None:
-    """The metres in one unit of the file's map projection, if it has one."""
-    for record in records:
-        for key in getattr(record, "geo_keys", ()):
-            if key.id == LINEAR_UNIT_KEY:
-                return EPSG_UNITS.get(key.value_offset)
-        # In well-known text, the units that precede the projection are the ellipsoid's.
-        projection = getattr(record, "string", "").partition("PROJECTION[")[2]
-        if unit := re.search(r'UNIT\["[^"]*",\s*([\d.]+)', projection):
-            return float(unit[1])
-    return None
+def stated_units(header: Any) -> tuple[float | None, float | None]:
+    """The metres in one unit of x and y, and in one of z, where the map projection gives them."""
+    records = [r for r in (*header.vlrs, *(header.evlrs or ())) if r.user_id == "LASF_Projection"]
+    if not records:
+        return None, None
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    keys = {key.id: key.value_offset for r in records for key in getattr(r, "geo_keys", ())}
+    horizontal = EPSG_UNITS.get(keys.get(HORIZONTAL_UNIT_KEY, 0))
+    vertical = EPSG_UNITS.get(keys.get(VERTICAL_UNIT_KEY, 0))
+    if not vertical and VERTICAL_SYSTEM_KEY in keys:
+        with suppress(CRSError):  # a system of the file's own has no EPSG code
+            vertical = axis_units(CRS.from_epsg(keys[VERTICAL_SYSTEM_KEY]))[1]
+    try:
+        crs = header.parse_crs()
+    except CRSError:
+        # A site's own grid is often described too loosely for PROJ, yet names its unit.
+        text = "".join(getattr(record, "string", "") for record in records)
+        unit = re.search(r'PROJECTION\[.*?UNIT\["[^"]*",\s*(\d*\.?\d+)', text, re.DOTALL)
+        return horizontal or (float(unit[1]) if unit else None), vertical
+    # For a projection with no EPSG code, laspy gives the geographic system that it is based on.
+    if crs is None or (crs.is_geographic and keys.get(MODEL_KEY) == PROJECTED):
+        return horizontal, vertical
+    if crs.is_geographic:
+        raise InputError(
+            f"its x and y are degrees of longitude and latitude ({crs.name}). "
+            "Reproject it to a system in metres, such as its UTM zone, with PDAL or QGIS."
+        )
+    along, up = axis_units(crs)
+    return horizontal or along, vertical or up
+
+
+def axis_units(crs: Any) -> tuple[float | None, float | None]:
+    """The metres in one unit of a coordinate system's horizontal and vertical axes, if any."""
+    by_is_up = {axis.direction == "up": axis.unit_conversion_factor for axis in crs.axis_info}
+    return by_is_up.get(False), by_is_up.get(True)

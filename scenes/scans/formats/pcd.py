@@ -4,34 +4,44 @@ import io
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..cloud import Cloud, from_fields, named_fields, side_by_side, unit_colors
 from ..options import ScanOptions
+from .checks import DamagedFileError, check_count, check_size, parsing
+from .depth import as_organised
+from .records import read_records
 
 HEADER_BYTES = 8192
+SINGLE_VALUES = ("WIDTH", "HEIGHT", "POINTS", "DATA")
+MAX_VALUES = 10_000  # for one point; PCL's longest descriptor has about 2,000
 
 
 def read_pcd(path: Path, options: ScanOptions) -> Cloud:
     from pypcd4 import PointCloud
 
     with path.open("rb") as file:
-        header, mark, body = file.read(HEADER_BYTES).partition(b"\nDATA")
-        mended = mend(header)
-        if mended == header:
-            file.seek(0)
-            pcd = PointCloud.from_fileobj(file)
+        end = re.search(rb"\nDATA[^\n]*\n", start := file.read(HEADER_BYTES))
+        if end is None:
+            raise DamagedFileError("no header")
+        with parsing():
+            header = parse_header(start[: end.end()].decode("ascii", "replace"))
+            record = header.build_dtype()
+        if header.data == "binary":
+            check_size(path, end.end() + header.points * record.itemsize)
+        check_count(header.points, options)
+        file.seek(end.end())
+        if header.data in ("ascii", "binary"):
+            records = read_records(file, record, header.points, is_text=header.data == "ascii")
         else:
-            whole = io.BytesIO(mended + mark + body + file.read())
-            pcd = PointCloud.from_fileobj(io.BufferedReader(whole))
-    if pcd.pc_data.size < pcd.metadata.points:
-        raise ValueError(f"{pcd.pc_data.size:,} of {pcd.metadata.points:,} points")
+            whole = io.BytesIO(header.compose_header().encode() + file.read())
+            with parsing():
+                records = PointCloud.from_fileobj(io.BufferedReader(whole)).pc_data
 
-    fields = named_fields(pcd.pc_data)
-    cloud = from_fields(fields)
-    if is_camera_frame(cloud.xyz, pcd.metadata.height):
-        cloud = replace(cloud, up="-y", is_up_known=True)
+    fields = named_fields(records)
+    cloud = as_organised(from_fields(fields), header.height)
     packed = fields.get("rgb", fields.get("rgba"))
     if packed is None or packed.itemsize != 4:
         return cloud
@@ -40,23 +50,22 @@ def read_pcd(path: Path, options: ScanOptions) -> Cloud:
     return replace(cloud, colors=unit_colors(side_by_side([channels[:, i] for i in (2, 1, 0)])))
 
 
-def is_camera_frame(xyz: np.ndarray, height: int) -> bool:
-    """Whether an organised cloud is a depth image: z forward, and y / z growing row by row."""
-    if height < 2 or len(xyz) < height:
-        return False
-    picked = np.linspace(0, len(xyz) - 1, 1000).astype(int)
-    picked = picked[np.isfinite(xyz[picked]).all(axis=1) & (xyz[picked, 2] != 0)]
-    rows, (_, y, z) = picked * height // len(xyz), xyz[picked].T
-    if len(picked) < 10 or (z < 0).any() or np.ptp(rows) == 0 or np.ptp(y / z) == 0:
-        return False
-    return np.corrcoef(rows, y / z)[0, 1] > 0.999
+def parse_header(text: str) -> Any:
+    """The header as pypcd4's `MetaData`.
 
-
-def mend(header: bytes) -> bytes:
-    """The header as pypcd4 needs it.
-
-    It refuses older versions, whose layout is the same, and it names padding fields by drawing
-    from the global random generator.
+    Its own parser refuses older versions, whose layout is the same, and fields of no values. It
+    also names padding fields by drawing from the global random generator.
     """
-    header = re.sub(rb"(?m)^VERSION 0?\.[56]", b"VERSION .7", header)
-    return re.sub(rb"(?<= )_(?=\s)", lambda found: b"padding%d" % found.start(), header)
+    from pypcd4 import MetaData
+
+    lines = {words[0]: words[1:] for line in text.splitlines() if (words := line.split())}
+    names = [f"padding{i}" if name == "_" else name for i, name in enumerate(lines["FIELDS"])]
+    counts = [int(count) for count in lines.get("COUNT", ["1"] * len(names))]
+    if max(counts) > MAX_VALUES:
+        raise DamagedFileError(f"a field of {max(counts):,} values")
+    fields = zip(names, lines["SIZE"], lines["TYPE"], counts, strict=True)
+    columns = zip(*(field for field in fields if field[-1]), strict=True)
+    return MetaData(
+        **dict(zip(("fields", "size", "type", "count"), columns, strict=True)),
+        **{key.lower(): lines[key][0] for key in SINGLE_VALUES if key in lines},
+    )

@@ -1,5 +1,6 @@
-"""Tables of points in text: XYZ, ASC, PTS, TXT, CSV and TSV."""
+"""Tables of points in text: XYZ and its kin, ASC, PTS, TXT, CSV and TSV."""
 
+import logging
 import math
 import re
 from itertools import islice
@@ -10,20 +11,27 @@ import numpy as np
 from ....utils.errors import InputError
 from ..cloud import Cloud, unit_colors
 from ..options import ScanOptions
-from .text_layout import COMMENTS, Layout, find_layout
+from .checks import COLMAP, check_lines
+from .text_layout import COMMENTS, NAME_THE_COLUMNS, Layout, find_layout
+
+logger = logging.getLogger(__name__)
 
 HEAD_LINES = 100
 BLOCK_CHARACTERS = 1 << 18
+COUNT = re.compile(r" *\d{1,12}\s*")  # PTS puts one before each of its scans
 # An empty cell, or what a program or a spreadsheet writes for one.
 MISSING = re.compile(r"|n/?a|null|none|#n/a|#[a-z/0]+[!?]|-?1\.#(qnan|ind|inf)0*", re.IGNORECASE)
 
 
 def read_text(path: Path, options: ScanOptions) -> Cloud:
+    check_lines(path, b"\n", options)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(file, HEAD_LINES))
+        head = list(islice(file, HEAD_LINES)) or [""]
         while head[-1].startswith(COMMENTS) and (more := list(islice(file, HEAD_LINES))):
             head += more
+        refuse_other_formats(head)
         layout = find_layout(head)
+        counts = [int(line) for line in head[: layout.start] if COUNT.fullmatch(line)]
         blocks, lines, number = [], head[layout.start :], layout.start + 1
         while lines:
             following = file.readlines(BLOCK_CHARACTERS)
@@ -31,12 +39,45 @@ def read_text(path: Path, options: ScanOptions) -> Cloud:
                 blocks.append(parse_regular(lines, layout))
             except ValueError:
                 blocks.append(parse_irregular(lines, layout, number, is_last=not following))
+                counts += [int(line) for line in lines if COUNT.fullmatch(line)]
             lines, number = following, number + len(lines)
     xyz = np.concatenate([block[:3] for block in blocks], axis=1).T
     rest = np.concatenate([block[3:] for block in blocks], axis=1, dtype=np.float32).T
     del blocks
-    colors = find_colors(rest, intensity_first=path.suffix.lower() == ".pts")
-    return Cloud(xyz, colors, metres=layout.metres)
+    if not layout.is_named:
+        check_columns(xyz, rest, head[layout.start])
+    is_pts = path.suffix.lower() == ".pts"
+    if is_pts and len(xyz) < sum(counts):
+        logger.warning(
+            f"{path}: it states {sum(counts):,} points but holds {len(xyz):,}, so part of the scan "
+            "may be missing. If it was cut short, copy or export it again."
+        )
+    return Cloud(xyz, find_colors(rest, intensity_first=is_pts), metres=layout.metres)
+
+
+def refuse_other_formats(head: list[str]) -> None:
+    """Refuse files that look like tables of points, and are not."""
+    if any(line.startswith("#") and "POINT3D_ID" in line for line in head):
+        raise InputError(COLMAP)
+    if [len(line.split()) for line in head[:10]] == [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]:
+        raise InputError("it is a Leica PTX file. Export it as E57 or PLY, as CloudCompare can.")
+
+
+def check_columns(xyz: np.ndarray, rest: np.ndarray, example: str) -> None:
+    """Refuse unnamed columns if whole numbers, such as ids or pixels, precede the coordinates."""
+    step = len(xyz) // 1000 + 1
+    sample = np.nan_to_num(np.hstack([xyz[::step], rest[::step]]), posinf=0, neginf=0)
+    is_whole = (sample % 1 == 0).all(axis=0)
+    if not is_whole[:3].any():
+        return
+    for start in range(1, sample.shape[1] - 2):
+        # Normals and colours have fractions too, but do not exceed 1.
+        triple = slice(start, start + 3)
+        if not is_whole[triple].any() and np.abs(sample[:, triple]).max() > 1.01:
+            raise InputError(
+                f"its rows, such as {example.strip()[:80]!r}, have whole numbers before columns "
+                f"that look more like x, y and z. {NAME_THE_COLUMNS}"
+            )
 
 
 def parse_regular(lines: list[str], layout: Layout) -> np.ndarray:
@@ -63,8 +104,8 @@ def parse_irregular(lines: list[str], layout: Layout, first: int, is_last: bool)
         if len(cells) < layout.width and is_last and number == first + len(lines) - 1:
             rows.append([math.nan] * len(layout.columns))  # the file was cut off
             continue
-        if len(cells) == 1 and cells[0].isdigit():
-            continue  # PTS puts a count before each of its scans
+        if COUNT.fullmatch(line):
+            continue
         if len(cells) <= max(layout.columns) or any(cells[layout.width :]):
             raise InputError(
                 f"line {number} has {len(cells)} values where others have {layout.width}: "

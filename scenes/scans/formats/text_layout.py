@@ -12,12 +12,13 @@ from ..options import METRES
 COMMENTS = ("#", "//")
 SEPARATORS = (";", "\t", "|", ",", None)  # None is any run of blanks
 AXIS_NAMES = {
-    **dict.fromkeys(("east", "easting", "points0"), "x"),
-    **dict.fromkeys(("north", "northing", "points1"), "y"),
-    **dict.fromkeys(("elevation", "height", "points2"), "z"),
+    **dict.fromkeys(("east", "easting", "points0", "pointsxyz0"), "x"),
+    **dict.fromkeys(("north", "northing", "points1", "pointsxyz1"), "y"),
+    **dict.fromkeys(("elevation", "height", "points2", "pointsxyz2"), "z"),
 }
 # Words that go with an axis in headers such as "Position X" and "x_coord".
 FILLERS = {"pos", "position", "point", "coord", "coordinate", "cartesian", "color", "colour"}
+NAME_THE_COLUMNS = "Name each column in a first line, with x, y and z for the coordinates."
 # Some published scans have control characters for blanks; word processors have their own minus.
 PLAIN = dict.fromkeys([*range(1, 9), *range(14, 32)], " ") | {0x2212: "-"}
 MISSPELT = re.compile(rf"[-+(]?[\d.,]+[-)]? ?({'|'.join(METRES)})?")
@@ -31,6 +32,7 @@ class Layout:
     width: int = 0  # cells a row
     start: int = 0  # lines before the first row
     columns: tuple[int, ...] = ()  # x, y, z, then any that may hold colours
+    is_named: bool = False  # whether a header says which they are
     metres: float | None = None  # from a header such as "x (mm)"
 
     def split(self, line: str) -> list[str]:
@@ -70,6 +72,8 @@ def find_layout(lines: list[str]) -> Layout:
             break
     else:
         layout = replace(layout, columns=unnamed_columns(list(points.values()), layout))
+        if above := [row for row in rows[: layout.start] if any(row)]:
+            check_unknown_header(above[-1], layout)
     check_thousands([row[i] for row in points.values() for i in layout.columns[:3]])
     return layout
 
@@ -115,6 +119,19 @@ def unnamed_columns(rows: list[list[str]], layout: Layout) -> tuple[int, ...]:
     return tuple(columns[skipped:MAX_COLUMNS])
 
 
+def check_unknown_header(names: list[str], layout: Layout) -> None:
+    """Refuse a header whose names leave more than three columns that could be x, y and z."""
+    if len(names) != layout.width or names[0].startswith(COMMENTS):
+        return
+    known = {"", "intensity", "nx", "ny", "nz"}.union(*COLOR_NAMES)
+    unknown = tuple(column for column in layout.columns if names[column].lower() not in known)
+    if len(unknown) >= 3 and unknown != layout.columns[:3]:
+        raise InputError(
+            f"its columns are {', '.join(names)[:200]}, and none is called x, y or z. "
+            f"{NAME_THE_COLUMNS}"
+        )
+
+
 def check_thousands(cells: list[str]) -> None:
     """Refuse coordinates such as 987 and 1,234, which would parse, a thousand times apart."""
     grouped = [cell for cell in cells if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell)]
@@ -157,4 +174,4 @@ def from_header(line: str, layout: Layout) -> Layout | None:
     units = {METRES[unit] for unit in METRES for i in columns[:3] if unit in words[i]}
     if len(units) > 1:
         raise InputError(f"its header {line.strip()[:80]!r} mixes units. Give x, y, z in one.")
-    return replace(layout, columns=columns, metres=units.pop() if units else None)
+    return replace(layout, columns=columns, is_named=True, metres=units.pop() if units else None)
