@@ -66,6 +66,17 @@ def test_a_las_header_cannot_claim_more_than_its_file_holds(tmp_path, name, caus
     assert_refused_early(path, cause)
 
 
+@pytest.mark.parametrize("table", ["records", "extended records", "chunks"])
+def test_a_laz_file_cannot_claim_longer_tables_than_it_holds(tmp_path, table):
+    path = save(tmp_path, "room.laz")
+    content = bytearray(path.read_bytes())
+    (chunks_at,) = struct.unpack_from("<Q", content, *struct.unpack_from("<I", content, 96))
+    offset = {"records": 100, "extended records": 243, "chunks": chunks_at + 4}[table]
+    struct.pack_into("<I", content, offset, 10**6)
+    path.write_bytes(content)
+    assert_refused_early(path, "calls for")
+
+
 @pytest.mark.parametrize("shape", [(10**8, 3), (10**7, 1000), (9000, 9000)])
 def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, shape):
     header = {"descr": "|u1", "fortran_order": False, "shape": shape}

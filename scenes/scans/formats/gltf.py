@@ -3,11 +3,12 @@
 import io
 import json
 import struct
+from pathlib import Path
 from typing import BinaryIO
 
 from ....utils.errors import InputError
 from ..options import ScanOptions
-from .checks import DamagedFileError, check_count
+from .checks import DamagedFileError, check_count, check_size
 
 HEADER = struct.Struct("<4sIII4s")  # magic, version, file size, then the JSON's size and type
 # The integer that stands for 1 in a normalized accessor, by its componentType.
@@ -23,6 +24,7 @@ def prepare_glb(file: BinaryIO, options: ScanOptions) -> BinaryIO:
     magic, version, size, json_size, kind = HEADER.unpack(file.read(HEADER.size))
     if magic != b"glTF":
         raise DamagedFileError("no header")
+    check_size(Path(file.name), HEADER.size + json_size)
     document = json.loads(file.read(json_size))
     if any("meshopt" in name for name in document.get("extensionsRequired", ())):
         raise InputError("its geometry is compressed. Export it without meshopt.")

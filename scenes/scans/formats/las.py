@@ -14,6 +14,7 @@ from ..options import ScanOptions
 from .checks import DamagedFileError, check_count, check_size, parsing
 
 CHUNK_POINTS = 1_000_000
+RECORD_HEADER_BYTES = 54
 # GeoTIFF keys that laspy does not apply, and the values that they take.
 MODEL_KEY, HORIZONTAL_UNIT_KEY, VERTICAL_SYSTEM_KEY, VERTICAL_UNIT_KEY = 1024, 3076, 4096, 4099
 PROJECTED = 1
@@ -25,6 +26,7 @@ def read_las(path: Path, options: ScanOptions) -> Cloud:
 
     # The decompressor's thread pool does not survive a fork: a loader worker would wait forever.
     backend = laspy.LazBackend.Lazrs if parent_process() else laspy.LazBackend.LazrsParallel
+    check_tables(path)
     with parsing():
         file = laspy.open(path, laz_backend=backend)
     with file:
@@ -56,6 +58,22 @@ def read_las(path: Path, options: ScanOptions) -> Cloud:
     # The point format is often one with colours even where none were captured.
     colors = unit_colors(channels.T) if channels.any() else None
     return Cloud(xyz.T, colors, metres=horizontal or vertical)
+
+
+def check_tables(path: Path) -> None:
+    """Check the counts that laspy and lazrs act on as they open a file."""
+    with path.open("rb") as file:
+
+        def number(offset: int, size: int) -> int:
+            file.seek(min(offset, path.stat().st_size))
+            return int.from_bytes(file.read(size), "little")
+
+        if file.read(4) != b"LASF":
+            raise DamagedFileError("no header")
+        minor_version, points_at, is_compressed = number(25, 1), number(96, 4), number(104, 1) > 127
+        records = number(100, 4) + (number(243, 4) if minor_version >= 4 else 0)
+        chunks = number(number(points_at, 8) + 4, 4) if is_compressed else 0
+    check_size(path, max(points_at, RECORD_HEADER_BYTES * records, chunks))
 
 
 def stated_units(header: Any) -> tuple[float | None, float | None]:
