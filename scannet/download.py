@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..scenes.layouts import class_indices
-from ..scenes.preparation import Job, Plan, file_stamp
+from ..scenes.preparation import Job, Plan, PlanOptions, file_stamp
 from ..scenes.prepared import Index, Versions
 from ..scenes.scans import ScanOptions, read_points
 from ..scenes.scene import Scene
+from ..scenes.source import required_folder
 from ..utils.errors import InputError
 from ..utils.transforms import transformed
 from .benchmark import CLASSES, MEAN_SIZES, NYU40_IDS, OFFICIAL_COUNTS, split_of
@@ -23,8 +24,9 @@ LABEL_TABLE = "scannetv2-labels.combined.tsv"
 SCAN_FILES = ("_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json", ".txt")
 
 
-def plan(source: Path) -> Plan:
-    """Every labelled scan in `source`, which is the download's folder or its `scans/`."""
+def plan(options: PlanOptions) -> Plan:
+    """Every labelled scan in --source, which is the download's folder or its `scans/`."""
+    source = required_folder(options.source, "scannet", "source", "its download")
     scans = source / "scans" if (source / "scans").is_dir() else source
     folders = [(folder, split_of(folder.name)) for folder in sorted(scans.iterdir())]
     if not any(split for _, split in folders):
@@ -107,6 +109,7 @@ def read_scan(folder: Path, nyu40: Mapping[str, int]) -> Scene:
         boxes=boxes,
         labels=np.array([classes[instance] for instance in objects], dtype=np.int64),
         instances=instances,
+        transform=alignment,
     )
 
 

@@ -16,7 +16,9 @@ from .scene import SceneSet, Split
 logger = logging.getLogger(__name__)
 
 
-def find_prepared(dataset: str, data_dir: Path | None, patterns: Sequence[str] = ()) -> Path:
+def find_prepared(
+    dataset: str, data_dir: Path | None, patterns: Sequence[str] = (), remedy: str | None = None
+) -> Path:
     """The folder, `data_dir` or one inside it, that has our index or a match for a pattern."""
     # VoteNet keeps its data in ./scannet and ./sunrgbd; MMDetection3D and prepare.py under ./data.
     places = [Path(dataset), Path("data", dataset)] if data_dir is None else [data_dir]
@@ -32,7 +34,7 @@ def find_prepared(dataset: str, data_dir: Path | None, patterns: Sequence[str] =
                 return folders.pop()
     raise InputError(
         f"There is no prepared {dataset} data in {' or '.join(map(str, places))}. Check "
-        f"--data_dir, or run prepare.py --dataset {dataset} to its end."
+        f"--data_dir, or {remedy or f'run prepare.py --dataset {dataset} to its end'}."
     )
 
 

@@ -64,6 +64,7 @@ class InfoReader:
             boxes=info.boxes,
             labels=info.labels,
             instances=instances,
+            transform=info.alignment,
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,8 @@ import torch
 from tqdm import tqdm
 
 from ..utils.errors import InputError
+from .labels.folder import first_few
+from .labels.splits import holds_labelled_scans
 from .prepared import (
     INDEX_NAME,
     SPLITS,
@@ -26,11 +28,27 @@ from .prepared import (
     write_index,
     write_scene,
 )
+from .scans import ScanOptions
 from .scene import Scene, SceneSet, Split
 
 logger = logging.getLogger(__name__)
 
-_LISTED = 5
+
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions:
+    """What to prepare a data set from."""
+
+    source: Path | None = None
+    """The download, which is only read. For custom: labelled scans to store in --data_dir, which
+    is needed only if they take --up, --unit or another flag to be read."""
+    train_scenes: int | None = None
+    """For synthetic: how many training rooms to simulate."""
+    val_scenes: int | None = None
+    """For synthetic: how many validation rooms to simulate."""
+    scan: ScanOptions = field(
+        default=ScanOptions(), metadata={"flags": "a scan's flag, such as --up or --unit"}
+    )
+    """For custom: how to read the scans in --source."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +89,7 @@ def file_stamp(*paths: Path) -> str:
 def carry_out(plan: Plan, folder: Path, workers: int) -> None:
     """Store the scenes that `folder` lacks. Those that fail are named once the rest are done."""
     earlier = read_index(folder) if (folder / INDEX_NAME).exists() else None
-    if earlier and earlier.dataset != plan.index.dataset:
-        raise InputError(f"{folder} holds {earlier.dataset} data. Give another --data_dir.")
+    _refuse_to_hide(plan, folder, earlier)
     pending = [job for job in plan.jobs if not is_current(_path(folder, job), job.stamp)]
     logger.info(f"Preparing {len(pending):,} of {len(plan.jobs):,} scenes in {folder}")
 
@@ -96,11 +113,33 @@ def carry_out(plan: Plan, folder: Path, workers: int) -> None:
         write_index(folder, replace(plan.index, splits=splits))
     _report(splits, plan.official_counts)
     if failed:
-        names = ", ".join(job.name for job in failed[:_LISTED])
+        names = first_few([job.name for job in failed])
         raise InputError(
-            f"{len(failed):,} of {len(plan.jobs):,} scenes failed, for the reasons above: {names}"
-            f"{', ...' if failed[_LISTED:] else ''}. Mend them and run again; the rest are kept."
+            f"{len(failed):,} of {len(plan.jobs):,} scenes failed, for the reasons above: {names}. "
+            "Mend them and run again; the rest are kept."
         )
+
+
+def _refuse_to_hide(plan: Plan, folder: Path, earlier: Index | None) -> None:
+    """Only what a folder's index lists is trained on, so a new index must not cover other data."""
+    if holds_labelled_scans(folder):
+        raise InputError(
+            f"{folder} has labelled scans, which prepared data would hide from training. "
+            "Give an empty --data_dir."
+        )
+    if earlier is None:
+        return
+    if earlier.dataset != plan.index.dataset:
+        raise InputError(f"{folder} holds {earlier.dataset} data. Give another --data_dir.")
+    stored = {name for names in earlier.splits.values() for name in names}
+    dropped = sorted(stored - {job.name for job in plan.jobs})
+    if dropped and not plan.official_counts:
+        if len(dropped) == len(stored):
+            raise InputError(
+                f"{folder} was prepared from other scans, which these would hide from training. "
+                "Put both in one --source, or give another --data_dir."
+            )
+        logger.warning(f"{len(dropped):,} scenes are no longer included: {first_few(dropped)}")
 
 
 def _report(splits: dict[Split, list[str]], official: Mapping[Split, int] | None) -> None:

@@ -16,6 +16,8 @@ from .scene import Scene, SceneSet, Split
 
 FORMAT_VERSION = 1
 INDEX_NAME = "votelab.json"
+# Raised when scenes gain an array. Older ones still open, and prepare.py makes them again.
+_SCENE_REVISION = 2
 SPLITS: tuple[Split, ...] = ("train", "val")
 
 # A room under each version of its labels. The points are the same in all.
@@ -79,6 +81,8 @@ def write_scene(path: Path, versions: Versions, stamp: str = "") -> None:
         arrays["instances"] = room.instances.astype(np.int32)
     if room.transform is not None:
         arrays["transform"] = room.transform
+    if room.labelled_classes is not None:
+        arrays["labelled_classes"] = room.labelled_classes
     for version, scene in versions.items():
         arrays |= {_key("boxes", version): scene.boxes, _key("labels", version): scene.labels}
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
@@ -111,6 +115,7 @@ def read_scene(folder: Path, split: Split, version: str | None, name: str) -> Sc
         labels=labels,
         instances=arrays.get("instances"),
         transform=arrays.get("transform"),
+        labelled_classes=arrays.get("labelled_classes"),
     )
 
 
@@ -124,6 +129,7 @@ def open_prepared(folder: Path, split: Split, version: str | None = None) -> Sce
         read=partial(read_scene, folder, split, version),
         label_version=version,
         scale=index.scale,
+        split=split,
     )
 
 
@@ -137,4 +143,4 @@ def _key(name: str, version: str | None) -> str:
 
 
 def _metadata(stamp: str) -> dict[str, str]:
-    return {"format_version": str(FORMAT_VERSION), "stamp": stamp}
+    return {"format_version": str(FORMAT_VERSION), "revision": str(_SCENE_REVISION), "stamp": stamp}

@@ -22,6 +22,8 @@ class Scene:
     # row. Where it is known, points vote for their own object; otherwise for the boxes around them.
     instances: np.ndarray | None = None
     transform: np.ndarray | None = None  # (4, 4), from its scan file's frame, if that differs
+    # (C,) bool, the classes whose objects are all labelled here; None for all of the set's classes.
+    labelled_classes: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class SceneSet:
     scale: float = 1.0
     # Whether a scene may be a whole building. The public sets are never cut, as published.
     any_size: bool = False
+    split: Split | None = None  # for messages about it
 
     def __len__(self) -> int:
         return len(self.names)

@@ -4,19 +4,19 @@ import logging
 import re
 from functools import partial
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..scenes.preparation import Job, Plan, file_stamp
+from ..scenes.preparation import Job, Plan, PlanOptions, file_stamp
 from ..scenes.prepared import Index, Versions, colors_of_bytes
 from ..scenes.scene import Split
+from ..scenes.source import required_folder
 from ..utils.errors import InputError
 from . import trainval
 from .archive import Archive
 from .benchmark import CLASSES, MEAN_SIZES, OFFICIAL_COUNTS, frame_name, split_of
-from .frame import Label, choose_points, labelled, upright_points
+from .frame import Label, camera_to_upright, choose_points, labelled, upright_points
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +30,9 @@ V1, V2 = "v1-full", "v2-full"
 Struct = dict[str, Any]
 
 
-def plan(source: Path) -> Plan:
-    """Every frame in `source`: the download, or a `sunrgbd_trainval/` that MATLAB made of it."""
+def plan(options: PlanOptions) -> Plan:
+    """Every frame in --source: the download, or a `sunrgbd_trainval/` that MATLAB made of it."""
+    source = required_folder(options.source, "sunrgbd", "source", "its download")
     downloads = (Archive(place, "SUNRGBD") for place in (source, source / "OFFICIAL_SUNRGBD"))
     exports = (source, source / "sunrgbd_trainval")
     if export := next(filter(trainval.is_export, exports), None):
@@ -111,7 +112,7 @@ def _read_frame(frames: Archive, name: str, structs: dict[str, Struct]) -> Versi
         ]
         for version, struct in structs.items()
     }
-    return labelled(name, xyz, colors_of_bytes(rgb[rows, columns]), labels)
+    return labelled(name, xyz, colors_of_bytes(rgb[rows, columns]), labels, camera_to_upright(tilt))
 
 
 def _image_paths(frame: Struct) -> tuple[str, str]:

@@ -42,11 +42,22 @@ def upright_points(
     # The camera matrix is MATLAB's, for pixels counted from 1.
     right = (columns + 1 - camera[0, 2]) * depth / camera[0, 0]
     down = (rows + 1 - camera[1, 2]) * depth / camera[1, 1]
-    return np.column_stack([right, depth, -down]) @ tilt.T
+    return np.column_stack([right, down, depth]) @ camera_to_upright(tilt)[:3, :3].T
+
+
+def camera_to_upright(tilt: np.ndarray) -> np.ndarray:
+    """(4, 4), from the camera's frame, in which x is right, y down and z forward."""
+    transform = np.eye(4)
+    transform[:3, :3] = tilt @ np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+    return transform
 
 
 def labelled(
-    name: str, xyz: np.ndarray, colors: np.ndarray, versions: Mapping[str, Sequence[Label]]
+    name: str,
+    xyz: np.ndarray,
+    colors: np.ndarray,
+    versions: Mapping[str, Sequence[Label]],
+    transform: np.ndarray | None = None,
 ) -> Versions:
     """The frame under each version of its labels, with the objects of the detected classes."""
     xyz = xyz.astype(np.float32)
@@ -61,6 +72,7 @@ def labelled(
             colors=colors,
             boxes=np.array([_box(label) for label in kept]).reshape(-1, 7),
             labels=np.array([CLASSES.index(label.name) for label in kept], dtype=np.int64),
+            transform=transform,
         )
     return scenes
 

@@ -1,15 +1,21 @@
 """Simulated scans of furnished rooms, each made from a seed and nothing else."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..scenes.scene import Scene, SceneSet, Split
+from ..scenes.source import DataOptions, Source
 from ..utils.errors import InputError
 from .classes import CLASSES, MEAN_SIZES
 from .dice import Dice
 
-__all__ = ["CLASSES", "MEAN_SIZES", "open_split", "simulate_room"]
+if TYPE_CHECKING:
+    from ..scenes.preparation import Plan, PlanOptions
+
+__all__ = ["CLASSES", "MEAN_SIZES", "SOURCE", "open_split", "simulate_room"]
 
 DEFAULT_COUNTS = {"train": 2000, "val": 100}
 PREFIX = "room_"
@@ -40,6 +46,26 @@ def open_split(split: Split, count: int | None = None) -> SceneSet:
     return SceneSet(classes=CLASSES, mean_sizes=MEAN_SIZES, oriented=True, names=names, read=_read)
 
 
+def _open(options: DataOptions, split: Split) -> SceneSet:
+    from ..scenes.layouts import find_prepared
+    from ..scenes.prepared import open_prepared
+
+    if options.data_dir is None:
+        return open_split(split)
+    return open_prepared(find_prepared(SOURCE.name, options.data_dir), split)
+
+
+def _plan(options: "PlanOptions") -> "Plan":
+    from ..scenes.preparation import plan_copy
+
+    counts: dict[Split, int | None] = {"train": options.train_scenes, "val": options.val_scenes}
+    rooms = {split: open_split(split, count) for split, count in counts.items()}
+    # A room depends on its name and on the simulator's code, and on nothing else.
+    code = sorted(Path(__file__).parent.rglob("*.py"))
+    stamp = hashlib.sha256(b"".join(map(Path.read_bytes, code))).hexdigest()
+    return plan_copy(SOURCE.name, rooms, lambda split, name: stamp)
+
+
 def _read(name: str) -> Scene:
     return simulate_room(int(name.removeprefix(PREFIX)))
 
@@ -56,3 +82,12 @@ class _RoomNames(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         seed = self.seeds[index]
         return _RoomNames(seed) if isinstance(seed, range) else f"{PREFIX}{seed:07d}"
+
+
+SOURCE = Source(
+    name="synthetic",
+    open=_open,
+    plan=_plan,
+    options=("train_scenes", "val_scenes"),
+    simulate=open_split,
+)

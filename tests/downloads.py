@@ -42,7 +42,7 @@ BED = (
 BED_BOX = (1.047307, 4.168696, -0.246859, 2.302070, 1.887584, 1.969614, -1.695649)
 
 
-def write_scannet_scan(source, name, aligned, segments, groups):
+def write_scannet_scan(source, name, aligned, segments, groups, colors=(255, 51, 0)):
     """`groups` are (label, segment ids). The mesh is stored unaligned, as in the download."""
     folder = source / "scans" / name
     folder.mkdir(parents=True)
@@ -50,7 +50,8 @@ def write_scannet_scan(source, name, aligned, segments, groups):
 
     back = np.linalg.inv(ALIGNMENT)
     vertices = np.zeros(len(aligned), [("xyz", "<f4", 3), ("rgba", "u1", 4)])
-    vertices["xyz"], vertices["rgba"] = aligned @ back[:3, :3].T + back[:3, 3], (255, 51, 0, 255)
+    vertices["xyz"], vertices["rgba"] = aligned @ back[:3, :3].T + back[:3, 3], 255
+    vertices["rgba"][:, :3] = colors
     faces = np.zeros(2 * len(aligned), [("count", "u1"), ("corners", "<i4", 3)])
     faces["count"] = 3
     faces["corners"] = (np.arange(len(faces))[:, None] + (0, 1, 2)) % len(aligned)
@@ -138,3 +139,25 @@ def _mat(**variables):
     buffer = BytesIO()
     savemat(buffer, variables, do_compression=True)
     return buffer.getvalue()
+
+
+def write_scannet_rooms(source, names):
+    """A download to train on: in each scan, a red chair stands on a grey floor."""
+    rng = np.random.default_rng(0)
+    for name in names:
+        floor, chair = rng.random((3000, 3)) * (4, 4, 0), rng.random((1000, 3)) * (0.6, 0.6, 0.8)
+        xyz, segments = np.vstack([floor, chair + np.array([2, 1, 0])]), [0] * 3000 + [1] * 1000
+        colors = np.array([(128, 128, 128), (220, 30, 30)])[segments]
+        write_scannet_scan(source, name, xyz, segments, [("chair", [1])], colors)
+    return source
+
+
+def write_sunrgbd_views(source, splits):
+    """A download to train on: in each frame, a red bed stands before a grey wall."""
+    millimetres = np.full((530, 730), 5500, np.uint16)
+    colors = np.full((530, 730, 3), 128, np.uint8)
+    millimetres[280:480, 400:600] = np.linspace(4800, 3400, 200)[:, None]
+    colors[280:480, 400:600] = (220, 30, 30)
+    images = encoded(millimetres << 3, "PNG"), encoded(colors, "JPEG")
+    files = sunrgbd_files([(split, *images, [BED], [BED]) for split in splits])
+    return write_sunrgbd(source, files, zipped=True)

@@ -40,7 +40,7 @@ def write(folder, file, layout, name, boxes, labels, xyz=((1, 2, 3),), alignment
     [
         ("scannet", "scannet", 1, WINDOW_BOX, "window"),
         ("sunrgbd", "sunrgbd", 0, BED_BOX, "bed"),
-        ("custom", "s3dis", 0, S3DIS_BOX, "chair"),
+        ("s3dis", "s3dis", 0, S3DIS_BOX, "chair"),
     ],
 )
 def test_the_real_infos_give_the_worked_boxes(samples, dataset, folder, row, box, label):
@@ -59,6 +59,8 @@ def test_scannets_points_are_aligned_and_its_boxes_left_alone(tmp_path, layout):
     (train,), (val,) = (open_dataset("scannet", tmp_path, split) for split in ("train", "val"))
     np.testing.assert_allclose(train.xyz[0], (-3.787735, -1.306310, 2.935650), atol=1e-6)
     assert train.boxes.tolist() == [list(WINDOW_BOX)]
+    np.testing.assert_array_equal(train.transform, ALIGNMENT)
+    assert val.transform is None
     assert train.instances.tolist() == [5, -1]
     assert (val.xyz.tolist(), val.boxes.shape) == ([[1, 2, 3]], (0, 7))
 
@@ -98,3 +100,13 @@ def test_an_info_file_may_hold_only_plain_values_and_arrays(tmp_path, content, c
     (tmp_path / "scannet_infos_val.pkl").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         open_dataset("scannet", tmp_path, "val")
+
+
+def test_s3dis_is_a_data_set_of_its_own_with_area_5_held_out(tmp_path):
+    for area in (1, 5):
+        write(tmp_path, f"s3dis_infos_Area_{area}.pkl", "new", f"Area_{area}_a", [S3DIS_BOX], [1])
+    train, val = (open_dataset("s3dis", tmp_path, split) for split in ("train", "val"))
+    assert (train.names, val.names, val.any_size) == (["Area_1_a"], ["Area_5_a"], True)
+    assert val[0].boxes.tolist() == [list(S3DIS_BOX)]
+    with pytest.raises(InputError, match=r"holds S3DIS\. Give --dataset s3dis\.$"):
+        open_dataset("custom", tmp_path, "train")

@@ -1,13 +1,18 @@
 import json
+import os
 import pickle
 import shutil
+import tempfile
 
 import numpy as np
 import pytest
+from commands import TINY, call, history, spawn
 
 from votelab.engine.datasets import check_labels, open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
+from votelab.scenes import custom
 from votelab.scenes.labels.box_file import write_box_file
+from votelab.scenes.preparation import PlanOptions, carry_out
 from votelab.scenes.scans import ScanOptions
 from votelab.utils.boxes import BoxSet
 from votelab.utils.errors import InputError
@@ -115,8 +120,8 @@ def test_a_label_file_needs_exactly_one_scan(tmp_path):
     ("xyz", "boxes", "cause"),
     [
         (ROOM, BOXES + 10 * np.eye(7)[0], r"2 of 2 .*room box 1 \(crate\) is empty; room box 2"),
-        (ROOM, BOXES + np.outer((0, 10), np.eye(7)[0]), r"1 of 2 .*: room box 2 \(pallet\)"),
         (ROOM, BOXES + 2 * np.eye(7)[1], "2 of 2 .*only at its base"),
+        (ROOM, BOXES * (1, 1, 0, 1, 1, 1, 1), "box 2 .pallet. is half under the floor.*its middle"),
         (ROOM, BOXES * 100, "2 of 2 .*empty"),
         (ROOM * 1000, BOXES, "2 of 2 .*empty"),
         (ROOM, BOXES * (1, 1, 1, 100, 100, 100, 1), r"2 of 2 .*\d+ times as large"),
@@ -135,6 +140,161 @@ def test_one_hidden_object_and_a_rug_pass(tmp_path, caplog):
     assert "box 4" not in caplog.text
 
 
+def save_misplaced(folder, name, right, wrong):
+    boxes = np.array([BOXES[0]] * right + [BOXES[0] + 10 * np.eye(7)[0]] * wrong)
+    save(folder, name, boxes=boxes, labels=["crate"] * len(boxes))
+
+
+@pytest.mark.parametrize(
+    ("scans", "stops"),
+    [
+        ([(6, 1)], False),
+        ([(0, 1), (5, 0)], False),  # a view whose only object is hidden
+        ([(9, 1)] * 4, False),
+        ([(2, 1)] * 4, True),
+        ([(1, 3), (40, 0)], True),  # one scan in the wrong frame
+    ],
+)
+def test_a_few_empty_boxes_are_named_and_only_many_stop(tmp_path, caplog, scans, stops):
+    for number, counts in enumerate(scans):
+        save_misplaced(tmp_path / "val", f"room{number}", *counts)
+    scenes, first = open_dataset("custom", tmp_path, "val"), f"room0 box {scans[0][0] + 1} "
+    if stops:
+        with pytest.raises(InputError, match=first):
+            check_labels(scenes)
+    else:
+        check_labels(scenes)
+        assert f"{first}(crate) is empty" in caplog.text
+
+
+def test_a_view_with_no_floor_has_no_box_under_it(tmp_path, caplog):
+    xyz = np.random.default_rng(0).normal((1, 1, 0.6), (0.1, 0.1, 0.08), (2000, 3))
+    xyz = np.vstack([xyz, xyz * (1, 1, 0.2) + (0, 1, 1), xyz * (1, 1, 0.2) + (0, 1, 2)])
+    save(tmp_path / "val", xyz=xyz, boxes=BOXES[:1], labels=["crate"])
+    check_labels(open_dataset("custom", tmp_path, "val"))
+    assert "under the floor" not in caplog.text
+
+
+def test_the_check_covers_every_split_and_says_which_fails(tmp_path):
+    save_misplaced(tmp_path / "train", "good", 40, 0)
+    save_misplaced(tmp_path / "val", "bad", 0, 2)
+    with pytest.raises(InputError, match=r"^In val: 2 of 2 .*bad box 1"):
+        check_labels(*both(tmp_path))
+
+
+@pytest.mark.parametrize(("factor", "warns"), [(1, False), (0.1, True)])
+def test_small_objects_cast_no_doubt_on_a_scan_the_size_of_a_room(tmp_path, caplog, factor, warns):
+    mug = np.array([(1, 1, 0.85, 0.09, 0.09, 0.11, 0)])
+    points = mug[:, :3] + mug[:, 3:6] * (np.random.default_rng(0).random((100, 3)) - 0.5)
+    xyz = np.vstack([ROOM, FLOOR + 2.5 * np.eye(3)[2], points])
+    save(tmp_path / "val", xyz=xyz * factor, boxes=mug * factor, labels=["mug"])
+    check_labels(open_dataset("custom", tmp_path, "val"))
+    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert ["--unit" in message for message in warnings] == [True] * warns
+
+
+def test_spellings_of_a_class_are_one_class(tmp_path):
+    save(tmp_path / "train", labels=("shower curtain", "shower curtain"))
+    save(tmp_path / "val", labels=("showercurtrain", "Shower_Curtain"))
+    assert [scenes.classes for scenes in both(tmp_path)] == [("shower curtain",)] * 2
+
+
+def test_too_many_classes_are_refused_before_any_scan_is_read(tmp_path):
+    save(tmp_path, boxes=BOXES[[0] * 501], labels=[f"crate{number}" for number in range(501)])
+    (tmp_path / "room.npy").write_bytes(b"")
+    with pytest.raises(InputError, match="501 classes, and the limit is 500"):
+        open_dataset("custom", tmp_path, "train")
+
+
+def list_classes(file, classes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"classes": classes}))
+
+
+def test_a_box_file_says_which_classes_it_covers_also_once_prepared(tmp_path):
+    source, copy = tmp_path / "source", tmp_path / "copy"
+    for name in "abc":
+        save(source / "val", name)
+    list_classes(source / "val/c.json", [])
+    for listed, expected in (["Pallet", "bin"], [1, 0, 1]), (["bin"], [1, 0, 0]):
+        list_classes(source / "val/b.json", listed)
+        carry_out(custom.plan(PlanOptions(source=source)), copy, 1)
+        for folder in (source, copy):
+            a, b, c = scenes = open_dataset("custom", folder, "val")
+            assert scenes.classes == ("bin", "crate", "pallet")
+            assert a.labelled_classes is None and b.labelled_classes.dtype == bool
+            assert (b.labelled_classes.tolist(), c.labelled_classes.tolist()) == (expected, [0] * 3)
+            assert b.labels.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("classes", ["crate", [""], [{"name": "crate"}]])
+def test_a_malformed_list_of_classes_is_refused(tmp_path, classes):
+    list_classes(save(tmp_path) / "room.json", classes)
+    with pytest.raises(InputError, match=r'room\.json: "classes" must be'):
+        open_dataset("custom", tmp_path, "val")
+
+
+@pytest.mark.parametrize("place", [".", "train"])
+@pytest.mark.parametrize("dataset", ["custom", "synthetic"])
+def test_preparing_never_hides_labelled_scans(tmp_path, place, dataset):
+    mine, new = tmp_path / "mine", save(tmp_path / "new", "hall")
+    save(mine / place)
+    before = sorted(mine.rglob("*"))
+    flags = ["--source", new] if dataset == "custom" else []
+    with pytest.raises(SystemExit, match="mine has labelled scans"):
+        call("prepare", "--dataset", dataset, "--data_dir", mine, *flags)
+    assert sorted(mine.rglob("*")) == before
+
+
+def test_preparing_never_hides_a_copy_of_other_scans(tmp_path, caplog):
+    copy = tmp_path / "copy"
+    old, new = (PlanOptions(source=save(tmp_path / name, name)) for name in ("old", "new"))
+    carry_out(custom.plan(old), copy, 1)
+    with pytest.raises(InputError, match="prepared from other scans"):
+        carry_out(custom.plan(new), copy, 1)
+    assert open_dataset("custom", save(copy, "added"), "train").names == ["old"]
+    assert "the labelled scans in it are left out" in caplog.text
+
+
+@pytest.mark.slow
+def test_the_next_run_clears_the_parsed_scans_of_a_killed_one_alone(tmp_path, monkeypatch):
+    temporary, data = tmp_path / "tmp", save(tmp_path / "data")
+    (temporary / "votelab-scans-of-mine").mkdir(parents=True)
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    code = (
+        "import sys, time; from votelab.engine.datasets import open_dataset; "
+        "open_dataset('custom', sys.argv[1], 'val')[0]; print('read'); time.sleep(600)"
+    )
+    with spawn("-c", code, data) as other:
+        try:
+            assert "read\n" in other.stdout
+            (parsed,) = temporary.rglob("*.safetensors")
+            open_dataset("custom", data, "val")
+            assert parsed.exists()
+        finally:
+            other.kill()
+    open_dataset("custom", data, "val")
+    assert not parsed.parents[2].exists()
+    assert (temporary / "votelab-scans-of-mine").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Glyph")
+def test_names_in_any_script_or_encoding_are_prepared_and_trained_on(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    try:
+        source = save(tmp_path / name, name, labels=("椅子", "桌子"))
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    data = ["--dataset", "custom", "--data_dir", source / "copy"]
+    call("prepare", *data, "--source", source, "--dump_dir", tmp_path, "--workers", 1)
+    assert (tmp_path / "val" / f"{name}.labels.png").exists()
+    scenes = open_dataset("custom", source / "copy", "val")
+    assert (scenes.names, scenes.classes) == ([name], ("桌子", "椅子"))
+    call("train", *data, *TINY, "--max_epoch", 1, "--log_dir", tmp_path / "log")
+    assert len(history(tmp_path / "log")) == 1
+
+
 def test_the_check_counts_classes_and_warns_of_an_absent_one(tmp_path, caplog):
     save(tmp_path / "train", labels=("crate", "crate"))
     save(tmp_path / "val")
@@ -149,6 +309,12 @@ def test_real_rooms_pass_the_check(samples, caplog):
     check_labels(scenes)
     assert (sum(len(scene.boxes) for scene in scenes), scenes.scale) == (48, 1)
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.mark.slow
+def test_real_views_pass_the_check_with_their_hidden_objects_named(samples, caplog):
+    check_labels(open_dataset("custom", samples / "frames", "val"))
+    assert caplog.text.count("is empty") == 1 and "under the floor" not in caplog.text
 
 
 @pytest.mark.slow

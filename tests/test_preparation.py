@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from votelab import prepare as script
 from votelab import synthetic
@@ -79,6 +80,17 @@ def test_another_data_set_is_neither_overwritten_nor_opened(tmp_path):
     assert heights(tmp_path) == {"a": 1}
 
 
+def test_a_scene_stored_by_the_first_release_opens_and_is_made_again(tmp_path):
+    carry_out(plan(a=1), tmp_path, 1)
+    path = scene_path(tmp_path, "train", "a")
+    arrays = {"xyz": np.full((4, 3), 7.0), "boxes": np.ones((1, 7)), "labels": np.zeros(1, int)}
+    save_file(arrays, path, {"format_version": "1", "stamp": "1"})
+    (scene,) = open_dataset("synthetic", tmp_path, "train")
+    assert (scene.xyz[0, 2], scene.transform, scene.labelled_classes) == (7, None, None)
+    carry_out(plan(a=1), tmp_path, 1)
+    assert heights(tmp_path) == {"a": 1}
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "votelab.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="format version 2"):
@@ -105,6 +117,11 @@ def test_stored_rooms_are_the_simulated_ones(tmp_path):
         ("--dataset sunrgbd --source .", "neither SUNRGBD.zip"),
         ("--dataset sunrgbd --source . --data_dir .", "never written to"),
         ("--dataset sunrgbd --source . --val_scenes 3", "synthetic alone"),
+        ("--dataset synthetic --source .", "no use for --source"),
+        ("--dataset scannet --source . --up y", "no use for a scan's flag.*custom alone"),
+        ("--dataset scannet --source . --dump_dir out", "draws no pictures"),
+        ("--dataset s3dis --source .", "read as it is"),
+        ("--dataset custom --data_dir . --workers 2", "--source SCANS"),
         ("--dataset synthetic --workers 0", "--workers is 0"),
         ("--dataset custom --data_dir . --unit mm", "--source SCANS"),
         ("--dataset custom --data_dir .", "no labelled objects"),

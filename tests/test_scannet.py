@@ -9,7 +9,9 @@ from votelab.engine.datasets import open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.scannet.benchmark import split_of
 from votelab.scannet.download import read_label_table
+from votelab.scenes.scans import read_points
 from votelab.utils.errors import InputError
+from votelab.utils.transforms import transformed
 
 WINDOW = [(2.573568, -3.565701, 1.191057), (3.234344, -3.394977, 1.862593)]
 WINDOW_BOX = (2.903956, -3.480339, 1.526825, 0.660777, 0.170724, 0.671536, 0)
@@ -35,6 +37,12 @@ def test_a_scan_is_aligned_and_its_objects_bounded(tmp_path):
     assert [scenes.classes[label] for label in scene.labels] == ["window", "chair"]
     assert scene.instances.tolist() == [0, 0, 2, 2, -1, -1, -1]
     assert not scenes.oriented
+
+
+def test_a_prepared_scan_leads_back_to_its_mesh(tmp_path):
+    folder = write_scannet_scan(tmp_path / "raw", "scene0000_00", POINTS, SEGMENTS, GROUPS)
+    scene, mesh = prepared(tmp_path)[0], read_points(folder / "scene0000_00_vh_clean_2.ply")
+    np.testing.assert_allclose(transformed(mesh.xyz, scene.transform), POINTS, atol=2e-6)
 
 
 def test_later_groups_take_vertices_from_earlier_ones(tmp_path):

@@ -11,6 +11,7 @@ from votelab.sunrgbd.download import member_path
 from votelab.sunrgbd.frame import upright_points
 from votelab.sunrgbd.trainval import read_labels
 from votelab.utils.errors import InputError
+from votelab.utils.transforms import transformed
 
 MIRROR = ("dresser_mirror", (0, 3, 0), (1, 1, 1), (1, 0, 0))
 # Whole numbers are stored as uint8, and half sizes can be negative.
@@ -43,6 +44,8 @@ def test_the_download_gives_the_worked_point_and_box(tmp_path, files, zipped, wo
     assert (v1.label_version, v2.label_version) == ("v1-full", "v2-full")
     assert v1.names == ["000001", "000002"]
     np.testing.assert_allclose(v1[0].xyz, [(0.55567, 1.97410, -0.27664)] * 50_000, atol=1e-5)
+    in_camera = np.array([(501 - 365) / 529.5, (301 - 265) / 529.5, 1]) * 2
+    np.testing.assert_allclose(transformed(in_camera, v1[0].transform), v1[0].xyz[0], atol=1e-5)
     np.testing.assert_allclose(v1[0].colors, 0.2)
     np.testing.assert_allclose(v1[0].boxes, [BED_BOX], atol=1e-6)
     others = [(1, 2, 0, 400, 2, 6, np.pi / 2), (0, 1, 0, 1, 0.5, 1, 0)]

@@ -15,7 +15,7 @@ from ...utils.files import write_text
 from ...utils.transforms import transformed
 
 FORMAT_VERSION = 1
-MAX_JSON_BYTES = 256 * 2**20  # about a million boxes
+MAX_FILE_BYTES = 256 * 2**20  # about a million boxes
 # Decoded headings can pass a full turn by a little. Past this, the number is in degrees.
 MAX_RADIANS = 3 * math.pi
 _OTHER_NAMES_FOR_YAW = ("angle", "heading", "orientation", "quaternion", "rotation", "rotations")
@@ -39,7 +39,7 @@ def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
         where = f"{path}, box {number}"
         labels.append(class_name(entry, "label", where))
         center, size = numbers(entry, "center", (3,), where), sizes(entry, "size", where)
-        boxes.append([*center, *size, _yaw(entry, where)])
+        boxes.append([*center, *size, yaw_of(entry, where)])
         scores.append(numbers(entry, "score", (), where) if "score" in entry else 1.0)
     return BoxSet(
         np.array(boxes, dtype=np.float64).reshape(-1, 7),
@@ -72,8 +72,26 @@ def write_box_file(path: Path, found: BoxSet, source: str | None = None) -> None
     write_text(Path(path), f'{{{header},\n"boxes": [{",".join(lines)}\n]}}\n')
 
 
+def labelled_classes(document: dict[str, Any], path: Path) -> list[str] | None:
+    """The classes that a box file has complete labels for, if it lists them."""
+    names = document.get("classes")
+    if names is None:
+        return None
+    if not isinstance(names, list):
+        raise InputError(f'{path}: "classes" must be a list of names, not {names!r:.80}.')
+    return [class_name({"classes": name}, "classes", str(path)) for name in names]
+
+
 def read_json(path: Path) -> dict[str, Any]:
-    """A JSON object, with every key in lower case and null members left out."""
+    """A file that must hold a JSON object, as `load_json` reads it."""
+    document = load_json(path)
+    if not isinstance(document, dict):
+        raise InputError(f'{path} must hold one JSON object, such as {{"boxes": [...]}}.')
+    return document
+
+
+def load_json(path: Path) -> Any:
+    """A JSON file, with every key in lower case and null members left out."""
 
     def tidy(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = {key.strip().lower(): value for key, value in pairs}
@@ -81,17 +99,19 @@ def read_json(path: Path) -> dict[str, Any]:
             raise ValueError(f"an object repeats one of its keys, {[key for key, _ in pairs]}")
         return {key: value for key, value in members.items() if value is not None}
 
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(
-            f"{path} is over {MAX_JSON_BYTES >> 20} MB, too large for a file of boxes."
-        )
+    content = read_bytes(path)
     try:
-        document = json.loads(path.read_bytes(), object_pairs_hook=tidy)
+        return json.loads(content, object_pairs_hook=tidy)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}. Mend it and save as UTF-8.") from None
-    if not isinstance(document, dict):
-        raise InputError(f'{path} must hold one JSON object, such as {{"boxes": [...]}}.')
-    return document
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a file of boxes."
+        )
+    return path.read_bytes()
 
 
 def objects_under(document: dict[str, Any], key: str, path: Path) -> list[dict[str, Any]]:
@@ -131,7 +151,7 @@ def _found(entry: dict[str, Any], key: str) -> str:
     return f"not {entry[key]!r:.80}" if key in entry else f"and is not among {list(entry)}"
 
 
-def _yaw(entry: dict[str, Any], where: str) -> float:
+def yaw_of(entry: dict[str, Any], where: str) -> float:
     for tilt in ("pitch", "roll"):
         if tilt in entry and numbers(entry, tilt, (), where) != 0:
             raise InputError(
