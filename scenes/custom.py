@@ -171,7 +171,8 @@ class _ScanReader:
     def stamp(self, name: str) -> str:
         """Text that changes with anything that the scene is made from."""
         scan = self.scans[name]
-        files = file_stamp(scan.path, *filter(None, (self.options.intrinsics, self.options.pose)))
+        camera = (self.options.intrinsics, self.options.pose)
+        files = file_stamp(scan.path, *(Path(m) for m in camera if isinstance(m, str | Path)))
         labels = [asdict(scan.truth), scan.classes, self.class_indices]
         inputs = json.dumps(labels, default=np.ndarray.tolist)
         return f"{files} {self.options} {hashlib.sha256(inputs.encode()).hexdigest()}"

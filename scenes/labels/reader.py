@@ -39,7 +39,7 @@ def read_labels(path: Path, frame: np.ndarray, roots: Sequence[Path] = ()) -> La
             return Labels(upright_boxes(read_text_labels(path), frame))
         except OtherColumns as error:
             raise InputError(f"{error} {FORMATS}") from None
-    document = load_json(path) if path.suffix.lower() == ".json" else None
+    document: Any = load_json(path) if path.suffix.lower() == ".json" else None
     if is_box_file(document):
         return Labels(parse_box_file(document, path), labelled_classes(document, path))
     if is_labelcloud(document):

@@ -31,7 +31,7 @@ def read_splits(folder: Path, frame: np.ndarray) -> tuple[Splits, list[str]]:
     places = _split_folders(folder)
     splits: Splits = {split: {} for split in SPLITS}
     listed = []
-    for split, place in places.items() or [("train", folder)]:
+    for split, place in (places or {"train": folder}).items():
         splits[split], names = read_label_folder(place, folder, frame)
         listed += names
     if not places and (lists := subfolder(folder, "imagesets")):
