@@ -1,7 +1,15 @@
 """Point operations and PointNet++ layers, with nothing to compile."""
 
 from .attention import attend, distribute
-from .backends import backend_name, is_plain, plain_layers, use_backend
+from .backends import (
+    Backend,
+    backend_name,
+    is_plain,
+    pin_backend,
+    plain_layers,
+    set_default_backend,
+    use_backend,
+)
 from .layers import MLP, BatchNorm, Dense
 from .modules import FeaturePropagation, SetAbstraction
 from .ops import (
@@ -18,6 +26,7 @@ from .residual import PatchEmbedding, Pooling, ResidualBlock
 
 __all__ = [
     "MLP",
+    "Backend",
     "BatchNorm",
     "Dense",
     "FeaturePropagation",
@@ -35,7 +44,9 @@ __all__ = [
     "grouping_operation",
     "is_plain",
     "knn",
+    "pin_backend",
     "plain_layers",
+    "set_default_backend",
     "three_interpolate",
     "three_nn",
     "use_backend",

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
-from .backends import backend_name, is_plain, load_backend
+from . import operators
+from .backends import kernel_backend
 
 
 class BatchNorm(nn.Module):
@@ -28,18 +29,17 @@ class BatchNorm(nn.Module):
 
     def forward(self, x: Tensor, relu: bool = False) -> Tensor:
         # PyTorch's own norm loses digits on a tall CPU matrix, and cannot synchronise CPUs.
-        compiled = backend_name(x.device) == "numba" and x.dtype != torch.float64 and not is_plain()
-        if not (self.training and (compiled or self.synchronised)):
+        backend = kernel_backend("norm", x) if self.training else None
+        if not (backend or (self.training and self.synchronised)):
             return self._builtin(x).relu_() if relu else self._builtin(x)
         rows = x.reshape(-1, x.shape[-1])
-        if compiled:
-            kernels = load_backend(x.device)
-            rows, moments = kernels.measure(rows.float().contiguous())
-            rows = kernels.activate(rows, self.activation(moments, len(rows), relu))
+        if backend:
+            rows, moments = operators.measure(backend, rows.float().contiguous())
+            rows = operators.activate(backend, rows, self.activation(moments, rows.shape[0], relu))
         else:
             wide = rows.double()
             moments = torch.stack([wide.sum(dim=0), wide.square().sum(dim=0)])
-            scale, shift, floor = self.activation(moments, len(rows), relu)
+            scale, shift, floor = self.activation(moments, rows.shape[0], relu)
             rows = torch.addcmul(shift, rows, scale).clamp(min=floor.detach())
         return rows.view(x.shape).to(x.dtype)
 

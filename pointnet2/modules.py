@@ -21,8 +21,9 @@ class SetAbstraction(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
         neighbours = ball_query(self.radius, self.num_neighbours, xyz, centres)
-        if fused.can_fuse(self.mlp, xyz, self.num_neighbours):
-            return fused.abstract(self.mlp, xyz, features, centres, neighbours, self.radius)
+        pooled = fused.abstract(self.mlp, xyz, features, centres, neighbours, self.radius)
+        if pooled is not None:
+            return pooled
 
         offsets = (gather_rows(xyz, neighbours) - centres[:, :, None]) / self.radius
         grouped = offsets.movedim(-1, 1)  # (B, C, M, S): PyTorch's norm is best at this layout
@@ -30,7 +31,7 @@ class SetAbstraction(nn.Module):
             grouped = torch.cat([grouped, grouping_operation(features.mT, neighbours)], dim=1)
         x = grouped.flatten(2)
         for layer in self.mlp.layers():
-            x = torch.bmm(layer.linear.weight.expand(len(x), -1, -1), x)
+            x = torch.bmm(layer.linear.weight.expand(x.shape[0], -1, -1), x)
             x = layer.norm(x.mT, relu=True).mT
         return x.unflatten(2, neighbours.shape[1:]).max(dim=-1).values.mT.contiguous()
 

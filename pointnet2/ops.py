@@ -6,7 +6,8 @@ Searches run in float32 whatever they are given, return int32 indices and carry 
 import torch
 from torch import Tensor
 
-from .backends import load_backend
+from . import operators
+from .backends import backend_name
 
 
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
@@ -14,17 +15,19 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
 
     The lowest index wins a tie, so index 0 repeats once the distinct points run out.
     """
+    (xyz,) = _clouds(xyz=xyz)
     _check_counts(npoint=npoint)
-    return load_backend(xyz.device).sample_farthest(*_clouds(xyz=xyz), npoint)
+    return operators.sample_farthest(backend_name(xyz.device), xyz, npoint)
 
 
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
     """Indices (B, M, nsample) of the first points of (B, N, 3) nearer than `radius` to each centre.
 
-    Spare slots repeat the first neighbour. An empty ball holds index 0.
+    A ball with too few repeats its first. An empty ball holds index 0.
     """
     _check_counts(radius=radius, nsample=nsample)
-    return load_backend(xyz.device).query_balls(*_clouds(xyz=xyz, new_xyz=new_xyz), radius, nsample)
+    xyz, new_xyz = _clouds(xyz=xyz, new_xyz=new_xyz)
+    return operators.query_balls(backend_name(xyz.device), xyz, new_xyz, radius, nsample)
 
 
 def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,7 +55,7 @@ def knn(query: Tensor, xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
     query, xyz = _clouds(query=query, xyz=xyz)
     if not 0 < k <= xyz.shape[1]:
         raise ValueError(f"cannot find {k} neighbours among {xyz.shape[1]} points")
-    squared, indices = load_backend(xyz.device).find_nearest(query, xyz, k)
+    squared, indices = operators.find_nearest(backend_name(xyz.device), query, xyz, k)
     return squared.sqrt(), indices
 
 
@@ -74,19 +77,24 @@ def blend_rows(values: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
 
 
 def _flat_indices(values: Tensor, indices: Tensor) -> Tensor:
-    starts = torch.arange(len(values), device=values.device) * values.shape[1]
+    starts = torch.arange(values.shape[0], device=values.device) * values.shape[1]
     return indices + starts.view(-1, *[1] * (indices.dim() - 1))
 
 
 def _clouds(**clouds: Tensor) -> list[Tensor]:
     """Kernels check no bounds, so shapes are checked here."""
+    if torch.jit.is_tracing():
+        raise RuntimeError(
+            "votelab does not support torch.jit.trace or the ONNX exporter that is built on it: "
+            "a trace would fix the numbers of points of one scan. Use torch.export.export."
+        )
     first = next(iter(clouds.values()))
     for name, cloud in clouds.items():
         if cloud.dim() != 3 or cloud.shape[2] != 3 or cloud.numel() == 0:
             raise ValueError(f"{name} must be (B, N, 3) and not empty, but is {tuple(cloud.shape)}")
-        if len(cloud) != len(first) or cloud.device != first.device:
+        if cloud.shape[0] != first.shape[0] or cloud.device != first.device:
             raise ValueError(f"{' and '.join(clouds)} must have the same batch size and device")
-    return [cloud.detach().float().contiguous() for cloud in clouds.values()]
+    return [cloud.detach().float() for cloud in clouds.values()]
 
 
 def _check_counts(**counts: float) -> None:

@@ -20,7 +20,9 @@ from votelab.pointnet2 import (
     plain_layers,
     reference,
     use_backend,
+    verification,
 )
+from votelab.pointnet2.fused import Case
 
 pytest.importorskip("triton", reason="needs Triton")
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -112,6 +114,18 @@ def test_wild_coordinates_give_the_definitions_indices(value, rows):
     assert_samples_match_in_small_buckets(xyz, 3)
     assert_balls_match(xyz, xyz[:, :4], 0.2, 8)
     assert_neighbours_match(xyz[:, :4], xyz, 3)
+
+
+def test_the_searches_pass_the_check_of_their_first_use():
+    verification.compare_searches(torch.device(DEVICE))
+
+
+@pytest.mark.parametrize(("narrow", "training"), [(True, True), (False, True), (False, False)])
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.usefixtures("bfloat16_arithmetic")
+def test_the_fused_layer_passes_the_check_of_its_first_use(narrow, training, bfloat16):
+    case = Case(1 if narrow else 20, 32, 32, 32, 8, narrow, training, bfloat16)
+    verification.compare_abstraction(torch.device(DEVICE), *case)
 
 
 def assert_layer_matches(case, input_gradients, training=True, centres=None):

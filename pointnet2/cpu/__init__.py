@@ -1,4 +1,4 @@
-"""Numba kernels."""
+"""Numba kernels, one function for each of `..operators`."""
 
 from .abstraction import (
     first_moments,
@@ -9,28 +9,32 @@ from .abstraction import (
     pool,
     pool_backward,
 )
-from .attention import Attention
+from .attention import attention, attention_backward
 from .balls import pack_balls
 from .neighbours import find_nearest, query_balls
-from .norm import activate, measure
-from .pooling import BallMaximum, spread_neighbours
+from .norm import activate, activate_backward, moments, moments_backward
+from .pooling import ball_density, ball_maximum, ball_maximum_backward
 from .sampling import sample_farthest
 
 __all__ = [
-    "Attention",
-    "BallMaximum",
     "activate",
+    "activate_backward",
+    "attention",
+    "attention_backward",
+    "ball_density",
+    "ball_maximum",
+    "ball_maximum_backward",
     "find_nearest",
     "first_moments",
     "first_moments_backward",
     "hidden",
     "hidden_backward",
     "infer",
-    "measure",
+    "moments",
+    "moments_backward",
     "pack_balls",
     "pool",
     "pool_backward",
     "query_balls",
     "sample_farthest",
-    "spread_neighbours",
 ]

@@ -3,10 +3,7 @@
 The backward pass computes those rows again, which is cheap while queries and keys are narrow.
 """
 
-from typing import Any
-
 import numpy as np
-import torch
 from numba import prange
 from numpy import ndarray
 from torch import Tensor
@@ -19,25 +16,21 @@ ROWS = 48
 DEPTH = 128  # of a long sum at a time, so that its operands stay in cache
 
 
-class Attention(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, transposed: bool
-    ) -> Tensor:
-        ctx.save_for_backward(queries, keys, values)
-        ctx.transposed = transposed
-        out = _sums_like(values)
-        _forward(_wide(queries), _wide(keys.mT), _wide(values), transposed, out)
-        return _total(out, values)
+def attention(queries: Tensor, keys: Tensor, values: Tensor, transposed: bool) -> Tensor:
+    out = _sums_like(values)
+    _forward(_wide(queries), _wide(keys.mT), _wide(values), transposed, out)
+    return _total(out, values)
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (queries, keys, values), (d_out,) = ctx.saved_tensors, gradients
-        by_row, by_column = (values, d_out) if ctx.transposed else (d_out, values)
-        given = tuple(_wide(x) for x in (queries, keys, keys.mT, d_out, by_row, by_column.mT))
-        sums = [_sums_like(x) for x in ctx.saved_tensors]
-        _backward(*given, ctx.transposed, *sums)
-        return *map(_total, sums, ctx.saved_tensors), None
+
+def attention_backward(
+    queries: Tensor, keys: Tensor, values: Tensor, transposed: bool, d_out: Tensor
+) -> list[Tensor]:
+    inputs = queries, keys, values
+    by_row, by_column = (values, d_out) if transposed else (d_out, values)
+    given = [_wide(x) for x in (queries, keys, keys.mT, d_out, by_row, by_column.mT)]
+    sums = [_sums_like(x) for x in inputs]
+    _backward(*given, transposed, *sums)
+    return list(map(_total, sums, inputs))
 
 
 def _wide(x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
@@ -16,22 +17,28 @@ class Balls(NamedTuple):
 
     point: ndarray  # (R,) of each row
     ball: ndarray  # (R,) of each row
-    repeats: ndarray  # (R,) how many slots each row stands for
+    repeats: ndarray  # (R,) how many of its ball's neighbours each row stands for
     starts: ndarray  # (B·M + 1,) each ball's first row
     tiles: ndarray  # (T + 1,) each tile's first ball
-    points_per_scene: int
+    scenes: int
     tasks: int  # each thread takes one run of tiles
 
 
-def pack_balls(neighbours: Tensor, points_per_scene: int) -> Balls:
-    point, ball, repeats, starts, tiles = _pack(neighbours.numpy(), points_per_scene)
-    return Balls(point, ball, repeats, starts, tiles, points_per_scene, thread_count())
+def pack_balls(neighbours: Tensor, points_per_scene: int) -> list[Tensor]:
+    return list(map(torch.from_numpy, _pack(neighbours.numpy(), points_per_scene)))
+
+
+def unpack_balls(packed: list[Tensor]) -> Balls:
+    neighbours, point, ball, repeats, starts, tiles = (x.numpy() for x in packed)
+    # Unsigned indices spare Numba its test for a negative one.
+    point, ball = point.view(np.uint32), ball.view(np.uint32)
+    return Balls(point, ball, repeats, starts, tiles, len(neighbours), thread_count())
 
 
 @exact
 def _pack(neighbours: ndarray, points: int) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]:
     scenes, centres, num_neighbours = neighbours.shape
-    point, ball = np.empty(neighbours.size, np.uint32), np.empty(neighbours.size, np.uint32)
+    point, ball = np.empty(neighbours.size, np.int32), np.empty(neighbours.size, np.int32)
     repeats = np.ones(neighbours.size, np.float32)
     starts, tiles = (
         np.zeros(scenes * centres + 1, np.int64),
@@ -107,8 +114,9 @@ def scatter(
     if narrow:
         multiply(inputs[:count, :narrow].T, d_z1[:count, :width], d_weight[task][:, :width], True)
         return
+    points_per_scene = len(d_source) // (balls.scenes + balls.tasks - 1)
     for i in range(count):
-        point = balls.point[at + i] + np.int64(task) * balls.points_per_scene
+        point = balls.point[at + i] + np.int64(task) * points_per_scene
         ball = balls.ball[at + i]
         for c in range(width):
             d_source[point, c] += d_z1[i, c]
@@ -116,11 +124,11 @@ def scatter(
 
 
 @exact
-def scenes_of_copies(balls: Balls, scenes: int) -> ndarray:
+def scenes_of_copies(balls: Balls) -> ndarray:
     """Which scene each part of the `d_source` that `scatter` fills belongs to."""
-    owners = np.zeros(scenes + balls.tasks - 1, np.int64)
+    owners = np.zeros(balls.scenes + balls.tasks - 1, np.int64)
     for task in range(balls.tasks):
         for tile in tiles_of(balls, task):
-            scene = balls.tiles[tile] * scenes // (len(balls.starts) - 1)
+            scene = balls.tiles[tile] * balls.scenes // (len(balls.starts) - 1)
             owners[scene + task] = scene
     return owners

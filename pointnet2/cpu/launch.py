@@ -3,42 +3,55 @@
 import threading
 from collections.abc import Callable
 from functools import wraps
+from types import FunctionType
 from typing import Any
 
 import numba
 import torch
 
+from ...utils.jit import compiled
+from ..forking import was_forked
+
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # Kernels that decide an index must round as their definitions do. The layers may fuse a
 # multiplication with an addition, and reorder a sum along a row so that it vectorises.
-exact: Compiler = numba.njit(cache=True, nogil=True, error_model="numpy")
-contracted: Compiler = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
-)
-reordered: Compiler = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
-)
+exact: Compiler = compiled(error_model="numpy")
+contracted: Compiler = compiled(error_model="numpy", fastmath={"contract"})
+reordered: Compiler = compiled(error_model="numpy", fastmath={"contract", "reassoc"})
 
 # Numba's thread pool on macOS aborts when two threads enter it. A kernel fills the cores anyway.
 _one_at_a_time = threading.Lock()
 
 
 def thread_count() -> int:
+    if was_forked():
+        return 1
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 def threaded(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile a kernel with a `prange` loop. It is given tensors and sees arrays."""
-    kernel = numba.njit(cache=True, nogil=True, parallel=True)(function)
+    """Compile a kernel with a `prange` loop. It is given tensors and sees arrays.
+
+    One thread runs a version with an ordinary loop, which never enters Numba's thread pool. Each
+    version is compiled when it is first needed.
+    """
+    parallel = compiled(function, parallel=True)
+    # Numba names a kernel's cache files after the function, so the copy needs its own name.
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ += "_serial"
+    serial = exact(copy)
 
     @wraps(function)
     def launch(*arguments: Any) -> None:
         arrays = [a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
+        if thread_count() == 1:
+            serial(*arrays)
+            return
         with _one_at_a_time:
             threads = torch.get_num_threads()
             numba.set_num_threads(thread_count())
-            kernel(*arrays)
+            parallel(*arrays)
             # Numba shares OpenMP with PyTorch, and resets its thread count when it starts.
             if torch.get_num_threads() != threads:
                 torch.set_num_threads(threads)

@@ -1,55 +1,41 @@
 """The two passes of a training batch norm over a (rows, C) matrix, and their gradients."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
+from . import rows
 from .launch import share, thread_count, threaded
-from .rows import TILE, activate_backward, activate_rows, add_moments, moments_backward
+from .rows import TILE
 
 ONCE = np.ones(TILE, np.float32)
 
 
-class _Measure(torch.autograd.Function):
-    """z → z and its moments. Passing z through lets one pass join both of its gradients."""
-
-    @staticmethod
-    def forward(ctx: Any, z: Tensor) -> tuple[Tensor, Tensor]:
-        moments = z.new_zeros(thread_count(), 2, z.shape[1], dtype=torch.float64)
-        _measure(z, ONCE, moments)
-        ctx.save_for_backward(z)
-        return z.view_as(z), moments.sum(dim=0)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        d_z, d_moments = (gradient.float().contiguous() for gradient in gradients)
-        out = torch.empty_like(d_z)
-        _measure_backward(*ctx.saved_tensors, ONCE, d_moments, d_z, out)
-        return out
+def moments(z: Tensor) -> Tensor:
+    sums = z.new_zeros(thread_count(), 2, z.shape[1], dtype=torch.float64)
+    _measure(z, ONCE, sums)
+    return sums.sum(dim=0)
 
 
-class _Activate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, z: Tensor, act: Tensor) -> Tensor:
-        h = torch.empty_like(z)
-        _activate(z, act, h)
-        ctx.save_for_backward(z, act)
-        return h
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        z, act = ctx.saved_tensors
-        d_z = torch.empty_like(z)
-        d_act = z.new_zeros(thread_count(), *act.shape, dtype=torch.float64)
-        _activate_backward(z, act, gradients[0].contiguous(), d_z, d_act)
-        return d_z, d_act.sum(dim=0).float()
+def moments_backward(z: Tensor, d_z: Tensor, d_moments: Tensor) -> Tensor:
+    out = torch.empty_like(d_z)
+    _measure_backward(z, ONCE, d_moments.float(), d_z, out)
+    return out
 
 
-measure, activate = _Measure.apply, _Activate.apply
+def activate(z: Tensor, act: Tensor) -> Tensor:
+    h = torch.empty_like(z)
+    _activate(z, act, h)
+    return h
+
+
+def activate_backward(z: Tensor, act: Tensor, d_h: Tensor) -> tuple[Tensor, Tensor]:
+    d_z = torch.empty_like(z)
+    d_act = z.new_zeros(thread_count(), *act.shape, dtype=torch.float64)
+    _activate_backward(z, act, d_h, d_z, d_act)
+    return d_z, d_act.sum(dim=0).float()
 
 
 @threaded
@@ -57,7 +43,7 @@ def _measure(z: ndarray, once: ndarray, moments: ndarray) -> None:
     for task in prange(len(moments)):
         start, stop = share(len(z), task, len(moments))
         for at in range(start, stop, TILE):
-            add_moments(z, at, once[: stop - at], moments[task])
+            rows.add_moments(z, at, once[: stop - at], moments[task])
 
 
 @threaded
@@ -66,14 +52,14 @@ def _measure_backward(
 ) -> None:
     for tile in prange(-(-len(z) // TILE)):
         at = np.int64(tile) * TILE
-        moments_backward(z, at, once[: len(z) - at], d_moments, d_z, out, at)
+        rows.moments_backward(z, at, once[: len(z) - at], d_moments, d_z, out, at)
 
 
 @threaded
 def _activate(z: ndarray, act: ndarray, h: ndarray) -> None:
     for tile in prange(-(-len(z) // TILE)):
         at = np.int64(tile) * TILE
-        activate_rows(z, at, min(TILE, len(z) - at), act, h, at)
+        rows.activate_rows(z, at, min(TILE, len(z) - at), act, h, at)
 
 
 @threaded
@@ -83,4 +69,4 @@ def _activate_backward(
     for task in prange(len(d_act)):
         start, stop = share(len(z), task, len(d_act))
         for at in range(start, stop, TILE):
-            activate_backward(z, at, min(TILE, stop - at), act, d_h, at, d_z, d_act[task])
+            rows.activate_backward(z, at, min(TILE, stop - at), act, d_h, at, d_z, d_act[task])

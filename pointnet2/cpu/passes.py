@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from ..fused import MOST_NARROW_INPUTS
+from ..first_layer import MOST_NARROW_INPUTS
 from .balls import Balls, gather, rows_of, scatter, tiles_of
 from .launch import contracted, threaded
 from .products import LINE, PANEL, add_scaled, address, multiply, scratch

@@ -1,7 +1,5 @@
 """The maximum over each ball, and each ball's points spread over a grid."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numba import prange
@@ -13,29 +11,24 @@ from .launch import contracted, exact, share, thread_count, threaded
 ONE = np.float32(1)
 
 
-class BallMaximum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, neighbours: Tensor) -> Tensor:
-        best = values.new_empty(*neighbours.shape[:2], values.shape[2])
-        winners = torch.empty_like(best, dtype=torch.int32)
-        _maximum_batch(values, neighbours.contiguous(), best, winners, thread_count())
-        ctx.save_for_backward(winners)
-        ctx.shape = values.shape
-        return best
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        d_values = gradients[0].new_zeros(ctx.shape)
-        _to_winners_batch(gradients[0].contiguous(), *ctx.saved_tensors, d_values)
-        return d_values, None
+def ball_maximum(values: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
+    best = values.new_empty(*neighbours.shape[:2], values.shape[2])
+    winners = torch.empty_like(best, dtype=torch.int32)
+    _maximum_batch(values, neighbours, best, winners, thread_count())
+    return best, winners
 
 
-def spread_neighbours(
+def ball_maximum_backward(d_best: Tensor, winners: Tensor, points: int) -> Tensor:
+    d_values = d_best.new_zeros(len(d_best), points, d_best.shape[2])
+    _to_winners_batch(d_best, winners, d_values)
+    return d_values
+
+
+def ball_density(
     xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float, nodes: int
 ) -> Tensor:
     grids = xyz.new_empty(*neighbours.shape[:2], nodes**3)
-    arrays = (x.contiguous() for x in (xyz, centres, neighbours))
-    _spread_batch(*arrays, float(radius), nodes, grids, thread_count())
+    _spread_batch(xyz, centres, neighbours, radius, nodes, grids, thread_count())
     return grids
 
 

@@ -8,48 +8,53 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..fused import MOST_NARROW_INPUTS, FirstLayer
+from ..first_layer import MOST_NARROW_INPUTS, FirstLayer
 from . import passes
-from .balls import Balls
+from .balls import Balls, pack_balls, unpack_balls
 from .matrices import Matrix, activated, added, affine, at_winners, first_rows, product, stored
 
 PROGRAMS_PER_PROCESSOR = 6  # whole waves, whether its registers hold two at once or three
 
-FirstGradients = tuple[Tensor | None, Tensor | None, Tensor | None]
+
+def first_moments(packed: list[Tensor], inputs: list[Tensor]) -> Tensor:
+    return _measure(unpack_balls(packed), first_rows(FirstLayer(*inputs)))
 
 
-def first_moments(balls: Balls, first: FirstLayer) -> Tensor:
-    return _measure(balls, first_rows(first))
-
-
-def first_moments_backward(balls: Balls, first: FirstLayer, d_moments: Tensor) -> FirstGradients:
+def first_moments_backward(
+    packed: list[Tensor], inputs: list[Tensor], d_moments: Tensor
+) -> list[Tensor]:
+    balls, first = unpack_balls(packed), FirstLayer(*inputs)
     z1 = first_rows(first)
     return _propagate_to_first(balls, _through_moments(z1, d_moments), z1, first)
 
 
-def hidden(balls: Balls, first: FirstLayer, act: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+def hidden(
+    packed: list[Tensor], inputs: list[Tensor], act: Tensor, weight: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    balls, first = unpack_balls(packed, dtype), FirstLayer(*inputs)
     z2 = _empty(balls, balls.table.rows, weight.shape[1], dtype=balls.dtype)
     rows = product(activated(first_rows(first), act), weight, balls.dtype)
     return z2, _measure(balls, rows, out=z2)
 
 
 def hidden_backward(
-    balls: Balls,
-    first: FirstLayer,
+    packed: list[Tensor],
+    inputs: list[Tensor],
     act: Tensor,
     weight: Tensor,
     z2: Tensor,
     d_z2: Tensor,
     d_moments: Tensor,
-) -> tuple[Tensor, Tensor, FirstGradients]:
+) -> list[Tensor]:
+    balls, first = unpack_balls(packed, z2.dtype), FirstLayer(*inputs)
     z1, d_rows = first_rows(first), added(stored(d_z2), _through_moments(stored(z2), d_moments))
     d_h1, d_act = product(d_rows, weight.T, balls.dtype), _sums(balls, [z1], 2, len(weight))
-    d_first = _propagate_to_first(balls, d_h1, z1, first, act=act.contiguous(), d_act=d_act)
-    return _with_floor(d_act), _correlate(balls, activated(z1, act), d_rows).sum(dim=0), d_first
+    d_first = _propagate_to_first(balls, d_h1, z1, first, act=act, d_act=d_act)
+    return [_with_floor(d_act), _correlate(balls, activated(z1, act), d_rows).sum(dim=0), *d_first]
 
 
-def pool(balls: Balls, z2: Tensor, act: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
-    h2 = activated(stored(z2), act)
+def pool(packed: list[Tensor], z2: Tensor, act: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+    balls, h2 = unpack_balls(packed, z2.dtype), activated(stored(z2), act)
     winners = _empty(balls, balls.table.balls, weight.shape[1], dtype=torch.uint8)
     best = _maximise(balls, product(h2, weight, balls.dtype), winners=winners)
     total = _sums(balls, [h2, h2], len(weight))
@@ -58,7 +63,7 @@ def pool(balls: Balls, z2: Tensor, act: Tensor, weight: Tensor) -> tuple[Tensor,
 
 
 def pool_backward(
-    balls: Balls,
+    packed: list[Tensor],
     z2: Tensor,
     act: Tensor,
     weight: Tensor,
@@ -66,19 +71,28 @@ def pool_backward(
     d_best: Tensor,
     d_total: Tensor,
     d_gram: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> list[Tensor]:
+    balls = unpack_balls(packed, z2.dtype)
     z, d_z3 = stored(z2), at_winners(d_best, winners)
     h2 = activated(z, act)
     dense = affine(product(h2, d_gram + d_gram.T, balls.dtype), torch.ones_like(d_total), d_total)
     d_h2 = added(product(d_z3, weight.T, balls.dtype), dense)
     d_z2, d_act = torch.empty_like(z2), _sums(balls, [z], 2, len(weight))
-    _launch(passes.propagate, balls, [d_h2], z=z, act=act.contiguous(), d_act=d_act, d_z=d_z2)
-    return d_z2, _with_floor(d_act), _correlate(balls, h2, d_z3).sum(dim=0)
+    _launch(passes.propagate, balls, [d_h2], z=z, act=act, d_act=d_act, d_z=d_z2)
+    return [d_z2, _with_floor(d_act), _correlate(balls, h2, d_z3).sum(dim=0)]
 
 
 def infer(
-    balls: Balls, first: FirstLayer, act1: Tensor, weight2: Tensor, act2: Tensor, weight3: Tensor
+    neighbours: Tensor,
+    inputs: list[Tensor],
+    act1: Tensor,
+    weight2: Tensor,
+    act2: Tensor,
+    weight3: Tensor,
+    dtype: torch.dtype,
 ) -> Tensor:
+    first = FirstLayer(*inputs)
+    balls = unpack_balls([neighbours, *pack_balls(neighbours, first.source.shape[1])], dtype)
     # z2 is stored, or each block of z3's channels would compute all of it again.
     z2 = _empty(balls, balls.table.rows, weight2.shape[1], dtype=balls.dtype)
     rows = product(activated(first_rows(first), act1), weight2, balls.dtype)
@@ -117,11 +131,11 @@ def _correlate(balls: Balls, a: Matrix, b: Matrix, **options: Tensor) -> Tensor:
 
 def _propagate_to_first(
     balls: Balls, gradient: Matrix, z1: Matrix, first: FirstLayer, **options: Any
-) -> FirstGradients:
+) -> list[Tensor]:
     if first.weight is not None:
         d_weight = _sums(balls, [z1], MOST_NARROW_INPUTS, z1.width.value)
         _launch(passes.propagate, balls, [gradient], z=z1, d_weight=d_weight, **options)
-        return None, None, d_weight[:, : len(first.weight)].sum(dim=0)
+        return [d_weight[:, : len(first.weight)].sum(dim=0)]
     d_source, d_centres = (_empty(balls, *x.shape) for x in (first.source, first.centres))
     options |= {
         "d_source": d_source.zero_(),
@@ -129,7 +143,7 @@ def _propagate_to_first(
         "BALL_ROWS": balls.ball_rows,
     }
     _launch(passes.propagate, balls, [gradient], z=z1, **options)
-    return d_source, d_centres, None
+    return [d_source, d_centres]
 
 
 def _empty(balls: Balls, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

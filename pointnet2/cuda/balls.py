@@ -1,4 +1,4 @@
-"""The rows of the fused layer: every slot of every ball, cut into tiles of whole balls."""
+"""The rows of the fused layer: every neighbour in every ball, cut into tiles of whole balls."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Table(NamedTuple):
     point: Tensor  # (R,) of each row, or -1 for a spare row
     rows: int  # a whole number of tiles
     balls: int
-    slot_bits: int  # spare rows round a ball's slots up to a power of two
+    slot_bits: int  # spare rows round a ball's rows up to a power of two
 
 
 class Balls(NamedTuple):
@@ -37,21 +37,27 @@ class Rows(NamedTuple):
     live: tl.tensor
 
 
-def pack_balls(neighbours: Tensor, points_per_scene: int) -> Balls:
-    """Lay out (B, M, S) neighbours, and note the precision that autocast asks for."""
+def pack_balls(neighbours: Tensor, points_per_scene: int) -> list[Tensor]:
+    """The point of each row, for (B, M, S) neighbours."""
     scenes, centres, num_neighbours = neighbours.shape
-    padded, balls = triton.next_power_of_2(num_neighbours), scenes * centres
-    tile = max(padded, LEAST_TILE)
+    ball_rows, tile = _rows_of_ball_and_tile(num_neighbours)
     starts = torch.arange(scenes, dtype=torch.int32, device=neighbours.device).view(-1, 1, 1)
     point = neighbours.add(starts, alpha=points_per_scene).flatten(0, 1)
-    point = pad(
-        point, (0, padded - num_neighbours, 0, -balls % (tile // padded)), value=-1
-    ).flatten()
+    spare_balls = -(scenes * centres) % (tile // ball_rows)
+    return [pad(point, (0, ball_rows - num_neighbours, 0, spare_balls), value=-1).flatten()]
 
-    kind = neighbours.device.type
-    low = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
-    table = Table(point, len(point), balls, padded.bit_length() - 1)
-    return Balls(table, padded, tile, torch.bfloat16 if low else torch.float32)
+
+def unpack_balls(packed: list[Tensor], dtype: torch.dtype = torch.float32) -> Balls:
+    neighbours, point = packed
+    scenes, centres, num_neighbours = neighbours.shape
+    ball_rows, tile = _rows_of_ball_and_tile(num_neighbours)
+    table = Table(point, len(point), scenes * centres, ball_rows.bit_length() - 1)
+    return Balls(table, ball_rows, tile, dtype)
+
+
+def _rows_of_ball_and_tile(num_neighbours: int) -> tuple[int, int]:
+    ball_rows = triton.next_power_of_2(num_neighbours)
+    return ball_rows, max(ball_rows, LEAST_TILE)
 
 
 @triton.jit

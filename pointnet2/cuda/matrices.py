@@ -1,4 +1,4 @@
-"""Matrices with a row for each slot, which exist only a tile at a time.
+"""Matrices with a row for each neighbour, which exist only a tile at a time.
 
 A `Matrix` is a formula: a function that computes a tile, and its operands, which may be matrices
 too. Triton inlines the whole formula into the kernel that is given it.
@@ -16,7 +16,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..fused import MOST_NARROW_INPUTS, FirstLayer
+from ..first_layer import MOST_NARROW_INPUTS, FirstLayer
 from .balls import Rows
 
 
@@ -156,7 +156,7 @@ def _affine(
 
 
 def at_winners(values: Tensor, winners: Tensor) -> Matrix:
-    """Each ball's `values` in the slots that won them, and zero elsewhere."""
+    """Each ball's `values` in the rows that won them, and zero elsewhere."""
     return _matrix(_at_winners, values.shape[1], values, winners)
 
 

@@ -8,7 +8,7 @@ is shared: balls overlap, so it takes atomic additions, whose order is not repea
 import triton
 import triton.language as tl
 
-from ..fused import MOST_NARROW_INPUTS
+from ..first_layer import MOST_NARROW_INPUTS
 from .balls import Table, balls_of, rows_of
 from .matrices import Matrix, cells, load_activation, multiply, read
 

@@ -1,0 +1,27 @@
+"""The kernels as PyTorch operators, `torch.ops.votelab.*`, which export and compilation can see.
+
+Each takes the name of a back end first, and checks nothing. The functions and layers of
+`pointnet2` choose the back end and check the arguments.
+"""
+
+from .abstraction import first_moments, hidden, infer, pack_balls, pool
+from .attention import attention
+from .norm import activate, measure
+from .pooling import ball_density, ball_maximum
+from .searches import find_nearest, query_balls, sample_farthest
+
+__all__ = [
+    "activate",
+    "attention",
+    "ball_density",
+    "ball_maximum",
+    "find_nearest",
+    "first_moments",
+    "hidden",
+    "infer",
+    "measure",
+    "pack_balls",
+    "pool",
+    "query_balls",
+    "sample_farthest",
+]

@@ -1,0 +1,70 @@
+"""Declaring an operator, and the one way from any operator to its kernel."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+from ...utils.errors import InputError
+from ..backends import load_backend
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# `torch.library.custom_op` would cost more for each call, and import the compiler on the first.
+_library = torch.library.Library("votelab", "FRAGMENT")
+
+
+def operator(shapes: Function, prefix: str = "") -> Function:
+    """Make an operator of a function that returns empty results of the right shapes.
+
+    Its annotations give the schema. Its kernel is the back end's function of the same name, which
+    is given contiguous tensors and the arguments after `backend`.
+    """
+    name = prefix + shapes.__name__
+    _library.define(name + torch.library.infer_schema(shapes, mutates_args=()))
+    _library.impl(name, partial(run_kernel, shapes.__name__), "CompositeExplicitAutograd")
+    torch.library.register_fake(f"votelab::{name}", shapes, lib=_library)
+    return cast(Function, getattr(torch.ops.votelab, name).default)
+
+
+def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Function], Function]:
+    """Register a function from what `keep(inputs, output)` picked, followed by the gradient of
+    each output, to the gradient of each input.
+    """
+
+    def save(ctx: Any, inputs: Any, output: Any) -> None:
+        kept, ctx.structure = tree_flatten(tuple(keep(inputs, output)))
+        ctx.save_for_backward(*(x for x in kept if isinstance(x, Tensor)))
+        ctx.kept = [None if isinstance(x, Tensor) else x for x in kept]
+
+    def register(formula: Function) -> Function:
+        def backward(ctx: Any, *gradients: Tensor) -> Any:
+            tensors = iter(ctx.saved_tensors)
+            kept = [next(tensors) if x is None else x for x in ctx.kept]
+            return formula(*tree_unflatten(kept, ctx.structure), *gradients)
+
+        torch.library.register_autograd(target, backward, setup_context=save, lib=_library)
+        return formula
+
+    return register
+
+
+def run_kernel(name: str, backend: str, *arguments: Any) -> Any:
+    kernel = getattr(load_backend(backend), name)
+    first = arguments[0] if isinstance(arguments[0], Tensor) else tree_leaves(arguments[0])[0]
+    if backend != "numba" or first.is_cpu:
+        return _contiguous(kernel(*_contiguous(arguments)))
+    if first.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise InputError("A CUDA graph cannot hold searches that run on the CPU. Omit --capture.")
+    results = run_kernel(name, backend, *tree_map_only(Tensor, lambda x: x.cpu(), arguments))
+    return tree_map_only(Tensor, lambda x: x.to(first.device), results)
+
+
+def _contiguous(value: Any) -> Any:
+    """Compilers trust the declared strides, and Numba would compile again for each other layout."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(_contiguous, value))
+    return value.contiguous() if isinstance(value, Tensor) else value
