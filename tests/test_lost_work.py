@@ -8,9 +8,19 @@ from threading import Barrier
 
 import numpy as np
 import pytest
+import recorded
 import safetensors.torch
 import torch
-from commands import TINY, call, checkpoint, history, metrics, rooms_with, write_rooms
+from commands import (
+    TINY,
+    call,
+    checkpoint,
+    history,
+    metrics,
+    on_two_processes,
+    rooms_with,
+    write_rooms,
+)
 
 from votelab import synthetic
 from votelab.engine import Detector
@@ -148,6 +158,20 @@ def test_damaged_weights_are_refused_and_their_run_mends_them(run, old, start, n
     assert weights.read_bytes() == sound
 
 
+def test_the_authors_checkpoints_are_checked_as_far_as_they_can_be(tmp_path):
+    file, weights = tmp_path / "theirs.tar", recorded.weights("models/votenet_scannet")
+    for zipped in (False, True):  # before PyTorch 1.6, and since
+        torch.save({"model_state_dict": weights}, file, _use_new_zipfile_serialization=zipped)
+        assert len(Detector.load(file).classes) == 18
+    spoil_a_tensor(file)
+    with pytest.raises(InputError, match="damaged: its checksum"):
+        Detector.load(file)
+    weights["vgen.conv1.weight"][0] = torch.nan
+    torch.save({"model_state_dict": weights}, file)
+    with pytest.raises(InputError, match="not finite"):
+        Detector.load(file)
+
+
 def test_a_card_with_an_unknown_field_is_refused_by_its_name(run):
     def add_field(header):
         card = json.loads(header["card"])
@@ -222,6 +246,15 @@ def test_a_folder_of_the_first_release_resumes_and_is_evaluated_into_again(run):
     train(run, "--max_epoch", 3)
     call(*flags, "--seed", 1)
     assert len(history(run)) == 3 and metrics(run)["protocol"]["seed"] == 1
+
+
+@pytest.mark.slow
+def test_predictions_that_two_processes_saved_are_ours_to_replace(tmp_path):
+    flags = ["eval", "--val_scenes", 3, "--device", "cpu", "--save_predictions", "--dump_dir", "."]
+    on_two_processes(*flags)
+    (tmp_path / "metrics.json").unlink()  # so that only their receipts can vouch for them
+    call(*flags)
+    assert len(list(tmp_path.glob("predictions/*.json"))) == 3
 
 
 def test_a_finished_run_says_that_nothing_was_trained(run, capsys):

@@ -101,7 +101,7 @@ def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None
         scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
     else:
         scan = detector.read(path, options.reading)
-        truth = options.labels and read_truth(options.labels, path, scan, options.reading)
+        truth = read_truth(options.labels, path, scan, options.reading) if options.labels else None
     evidence: list[Evidence] = []
     found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
     with claim_outputs(options.dump_dir, path, options.labels) as outputs:
