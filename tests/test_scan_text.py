@@ -107,8 +107,11 @@ def test_a_header_may_state_the_unit(read):
         ("time,u,v,w\n" + rows("{g}.25,{x},{y},{z}\n"), "time, u, v, w, .* Name each column"),
         ("# POINT3D_ID, X, Y, Z, R, G, B\n" + rows("{g} {x} {y} {z} 0 0 0\n"), "COLMAP .* PLY"),
         ("15\n20\n" + "0 0 1\n" * 4 + "0 0 0 1\n" * 4 + rows("{x} {y} {z} 0.5\n"), "PTX .* PLY"),
+        (rows("1 {i:03},5;{y};{z};{r}\n").replace(".", ","), "line 1 has '1 000,5'"),
+        (rows("1\xa0{i:03},5;{y};{z};{r}\n").replace(".", ","), "line 1 has '1.xa0000,5'"),
+        (rows("1'{i:03}.5;{y};{z};{r}\n"), "line 1 has .1'000.5"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -37,7 +37,7 @@ def read_pcd(path: Path, options: ScanOptions) -> Cloud:
             records = read_records(file, record, header.points, is_text=header.data == "ascii")
         else:
             whole = io.BytesIO(header.compose_header().encode() + file.read())
-            with parsing():
+            with parsing(), whole:
                 records = PointCloud.from_fileobj(io.BufferedReader(whole)).pc_data
 
     fields = named_fields(records)
@@ -65,7 +65,6 @@ def parse_header(text: str) -> Any:
         raise DamagedFileError(f"a field of {max(counts):,} values")
     fields = zip(names, lines["SIZE"], lines["TYPE"], counts, strict=True)
     columns = zip(*(field for field in fields if field[-1]), strict=True)
-    return MetaData(
-        **dict(zip(("fields", "size", "type", "count"), columns, strict=True)),
-        **{key.lower(): lines[key][0] for key in SINGLE_VALUES if key in lines},
-    )
+    values: dict[str, Any] = {key.lower(): lines[key][0] for key in SINGLE_VALUES if key in lines}
+    values.update(zip(("fields", "size", "type", "count"), columns, strict=True))
+    return MetaData(**values)

@@ -66,7 +66,7 @@ def read_elements(path: Path, options: ScanOptions) -> dict[str, np.ndarray]:
         for element in ply:
             if (rows := read_equal_rows(file, element, ply.text, ply.byte_order)) is None:
                 file.seek(end.end())
-                body = b"".join(filter(bytes.strip, file)) if ply.text else file.read()
+                body = b"".join(line for line in file if line.strip()) if ply.text else file.read()
                 with parsing():
                     whole = PlyData.read(io.BytesIO(header + body))
                 return {element.name: element.data for element in whole}

@@ -19,7 +19,7 @@ def read_records(file: BinaryIO, record: np.dtype, count: int, is_text: bool) ->
     if not is_text:
         offset = file.tell()
         with parsing():
-            records = np.memmap(file, record, "r", offset, count)
+            records: np.ndarray = np.memmap(file, record, "r", offset, count)
         file.seek(offset + records.nbytes)
         return records
 

@@ -21,7 +21,7 @@ FILLERS = {"pos", "position", "point", "coord", "coordinate", "cartesian", "colo
 NAME_THE_COLUMNS = "Name each column in a first line, with x, y and z for the coordinates."
 # Some published scans have control characters for blanks; word processors have their own minus.
 PLAIN = dict.fromkeys([*range(1, 9), *range(14, 32)], " ") | {0x2212: "-"}
-MISSPELT = re.compile(rf"[-+(]?[\d.,]+[-)]? ?({'|'.join(METRES)})?")
+MISSPELT = re.compile(rf"[-+(]?[\d.,][\d.,\s'’]*[-)]? ?({'|'.join(METRES)})?")
 MAX_COLUMNS = 10  # x, y, z, and room for an intensity, normals and colours
 
 
