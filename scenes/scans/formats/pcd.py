@@ -1,6 +1,5 @@
 """PCD, the Point Cloud Library's format: text, binary or compressed."""
 
-import io
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -32,13 +31,13 @@ def read_pcd(path: Path, options: ScanOptions) -> Cloud:
         if header.data == "binary":
             check_size(path, end.end() + header.points * record.itemsize)
         check_count(header.points, options)
-        file.seek(end.end())
         if header.data in ("ascii", "binary"):
+            file.seek(end.end())
             records = read_records(file, record, header.points, is_text=header.data == "ascii")
         else:
-            whole = io.BytesIO(header.compose_header().encode() + file.read())
-            with parsing(), whole:
-                records = PointCloud.from_fileobj(io.BufferedReader(whole)).pc_data
+            file.seek(0)
+            with parsing():
+                records = PointCloud.from_fileobj(file).pc_data
 
     fields = named_fields(records)
     cloud = as_organised(from_fields(fields), header.height)
