@@ -111,7 +111,11 @@ class Detector:
         if not isinstance(source, np.ndarray | str | os.PathLike):
             raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
         readable = source if isinstance(source, np.ndarray) else Path(source)
-        return load_scan(readable, options, scale=self.card.scale)
+        return load_scan(readable, options, scale=self.card.scale, judge=self._confidence)
+
+    def _confidence(self, scan: Scan) -> float:
+        """Roughly how many objects are found beyond doubt. A room on its side has few."""
+        return float(np.sum(self.detect(scan, conf_thresh=0.3).scores ** 4))
 
     def detect(
         self,

@@ -1,7 +1,7 @@
 """From a room's points to the fixed-size array that a network takes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ import torch
 from ..utils.boxes import turn
 from ..utils.errors import InputError
 from ..utils.jit import compiled
+from .floor import Steps, find_floor
 from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
@@ -33,6 +34,9 @@ class InputConfig:
     it, and detect in all of it."""
     align_walls: bool = False
     """Turn each room so that its walls lie along x and y. Not for axis-aligned labels."""
+    floor: Literal["auto", "surface", "percentile"] = "auto"
+    """What heights are measured from: the floor as a surface, whatever lies under it, or the
+    papers' percentile of z. auto takes the surface with a voxel_size, and else the percentile."""
     use_color: bool = False
     """Give the network each point's colour."""
     no_height: bool = False
@@ -52,6 +56,10 @@ class InputConfig:
     def features(self) -> int:
         return 3 * self.use_color + (not self.no_height)
 
+    @property
+    def finds_floor(self) -> bool:
+        return self.floor == "surface" or (self.floor == "auto" and self.voxel_size > 0)
+
 
 class Frame(NamedTuple):
     """The network's coordinates: from the middle of the floor, with furniture-sized objects."""
@@ -59,16 +67,23 @@ class Frame(NamedTuple):
     origin: np.ndarray  # (3,) float64
     scale: float
     yaw: float = 0.0  # of its x axis
+    steps: Steps | None = None  # of a split-level room, which the network sees on one level
 
     def points_out(self, xyz: np.ndarray) -> np.ndarray:
-        return _turned(xyz.astype(np.float64), self.yaw) * self.scale + self.origin
+        xyz = _turned(xyz.astype(np.float64), self.yaw)
+        if self.steps is not None:
+            xyz[:, 2] += self.steps.rise_at(xyz)
+        return xyz * self.scale + self.origin
 
     def boxes_out(self, boxes: np.ndarray) -> np.ndarray:
         centres, sizes = self.points_out(boxes[:, :3]), boxes[:, 3:6] * self.scale
         return np.column_stack([centres, sizes, boxes[:, 6] + self.yaw])
 
     def boxes_in(self, boxes: np.ndarray) -> np.ndarray:
-        centres = _turned(boxes[:, :3] - self.origin, -self.yaw) / self.scale
+        centres = (boxes[:, :3] - self.origin) / self.scale
+        if self.steps is not None:
+            centres[:, 2] -= self.steps.rise_at(centres)
+        centres = _turned(centres, -self.yaw)
         return np.column_stack([centres, boxes[:, 3:6] / self.scale, boxes[:, 6] - self.yaw])
 
 
@@ -87,22 +102,35 @@ def sample_points(
 ) -> Sample:
     """Draw points in random order, which is what makes a ball's first members a fair sample."""
     x, y, z = xyz.T
-    origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _floor(z)])
+    origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _percentile(z)])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
         most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
         rows = _one_per_voxel(xyz, origin + size * shift, size, most, _order(xyz, rng))
-        if training and len(rows) > config.num_point:
-            rows = rows[_around_the_first(xyz.take(rows, axis=0), config.num_point)]
-        rows = np.append(rows, rows[:1].repeat(max(0, config.num_point - len(rows))))
     elif len(xyz) == config.num_point:
         rows = np.arange(len(xyz))
     else:
         rows = rng.choice(len(xyz), config.num_point, replace=len(xyz) < config.num_point)
+
+    steps = None
+    if config.finds_floor and (floor := find_floor(seen := _moved(xyz, rows, origin, scale, 0.0))):
+        steps = floor.steps
+        # The same percentile, without what is under the floor: a clean room's origin stays put.
+        if floor.bottom > 0:
+            origin[2] = _percentile(z[z >= origin[2] + floor.bottom * scale])
+        heights = seen[:, 2] if steps is None else seen[:, 2] - steps.rise_at(seen)
+        rows = rows[heights >= floor.bottom]
+    if training and len(rows) > config.num_point:
+        rows = rows[_around_the_first(xyz.take(rows, axis=0), config.num_point)]
+    rows = np.append(rows, rows[:1].repeat(max(0, config.num_point - len(rows))))
+
     yaw = 0.0
     if config.align_walls:
         yaw = wall_angle(_moved(xyz, rows[:WALL_POINTS], origin, scale, yaw))
-    return Sample(_moved(xyz, rows, origin, scale, yaw), rows, Frame(origin, scale, yaw))
+    moved = _moved(xyz, rows, origin, scale, yaw)
+    if steps is not None:
+        moved[:, 2] -= steps.rise_at(_moved(xyz, rows, origin, scale, 0.0))
+    return Sample(moved, rows, Frame(origin, scale, yaw, steps))
 
 
 def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfig) -> np.ndarray:
@@ -120,7 +148,7 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     return np.concatenate(columns, axis=1, dtype=np.float32)
 
 
-def _floor(z: np.ndarray) -> float:
+def _percentile(z: np.ndarray) -> float:
     """NumPy's quantile, which takes several times as long to find two neighbours as one."""
     below, part = divmod(FLOOR_QUANTILE * (len(z) - 1), 1)
     rank = min(int(below) + 1, len(z) - 1)

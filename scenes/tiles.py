@@ -18,6 +18,7 @@ MARGIN = 1.25  # it sees this much further, so that objects on its edge are whol
 SLACK = 0.25  # and keeps boxes this far beyond, since its neighbour may place them on its side
 ONE_STOREY = 4.0
 LEAST_POINTS = 100
+LEAST_DENSITY = 30  # points over one square metre; no object shows in fewer
 MOST_CELLS = 2**30
 SURVEYED = 500_000  # points enough to find the floors
 SLAB, PATCH = 0.1, 0.25  # a floor's thickness and the grain of its area
@@ -94,22 +95,26 @@ def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
         divmod(int(number), counts[1]): part
         for number, part in zip(numbers, np.split(rows[order], starts[1:]), strict=True)
     }
+    filled = {place for place, own in by_cell.items() if _could_show_an_object(xyz, own, scale)}
     tiles = []
-    for (x, y), own in by_cell.items():
-        if len(own) >= LEAST_POINTS:
-            around = [
-                by_cell[c] for c in product((x - 1, x, x + 1), (y - 1, y, y + 1)) if c in by_cell
-            ]
-            start, stop = low + side * (x, y), low + side * (x + 1, y + 1)
-            seen = partial(_rows_within, xyz, around, start - MARGIN * scale, stop + MARGIN * scale)
-            # Towards a side with no tile, nobody else would keep the box.
-            free = [
-                [len(by_cell.get(c, ())) < LEAST_POINTS for c in ((x + d, y), (x, y + d))]
-                for d in (-1, 1)
-            ]
-            reach = np.where(free, np.inf, SLACK * scale)
-            tiles.append(Tile(seen, start - reach[0], stop + reach[1]))
+    for x, y in sorted(filled):
+        around = [by_cell[c] for c in product((x - 1, x, x + 1), (y - 1, y, y + 1)) if c in by_cell]
+        start, stop = low + side * (x, y), low + side * (x + 1, y + 1)
+        seen = partial(_rows_within, xyz, around, start - MARGIN * scale, stop + MARGIN * scale)
+        # Towards a side with no tile, nobody else would keep the box.
+        free = [[c not in filled for c in ((x + d, y), (x, y + d))] for d in (-1, 1)]
+        reach = np.where(free, np.inf, SLACK * scale)
+        tiles.append(Tile(seen, start - reach[0], stop + reach[1]))
     return tiles
+
+
+def _could_show_an_object(xyz: np.ndarray, rows: np.ndarray, scale: float) -> bool:
+    if len(rows) < LEAST_POINTS:
+        return False
+    # So many points fill some square metre of even the largest tile, so more need no counting.
+    places = xyz[rows[: int(LEAST_DENSITY * (ROOM + 1) ** 2)], :2]
+    x, y = ((places - places.min(axis=0)) / scale).astype(np.int64).T
+    return bool(np.bincount(x * (y.max() + 1) + y).max() >= LEAST_DENSITY)
 
 
 def _rows_within(

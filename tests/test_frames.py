@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -81,6 +83,38 @@ def test_a_slight_tilt_is_levelled_only_where_it_adds_up():
     assert load_scan(turned(ROOM, "xy", 2, 0)).transform is None
     storey = np.concatenate([ROOM[::3] + np.array([6 * i, 0, 0]) for i in range(6)])
     assert height_error(load_scan(turned(storey, "xy", 0, 2)), storey) < 0.02
+
+
+def test_a_depth_frame_with_a_pose_stays_in_the_worlds_frame():
+    camera = [300, 300, 160, 120]
+    # A floor 1.5 m under a camera that looks 30 degrees down, in a pose that claims 20.
+    depth = np.broadcast_to(1.5 / (0.5 + 0.866 * (np.arange(240) - 120) / 300), (320, 240)).T
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("x", -110, degrees=True).as_matrix()
+    options = ScanOptions(intrinsics=np.array(camera), pose=pose)
+    assert load_scan(depth, options).transform is None
+    assert load_scan(depth, replace(options, pose=None)).xyz[:, 2].std() < 0.001
+
+
+def test_a_plain_room_is_not_shown_to_the_judge():
+    assert load_scan(ROOM, judge=lambda scan: pytest.fail("It was judged.")).transform is None
+
+
+def test_a_judge_decides_what_shape_cannot():
+    closed = np.r_[ROOM, ROOM[ROOM[:, 2] < 0.02] + (0, 0, 2.6)]
+
+    def judge(scan):
+        return 9.0 * (np.median(scan.xyz[:, 2]) < scan.xyz[:, 2].min() + 1.2)
+
+    assert load_scan(closed, judge=judge).transform is None
+    upside_down = closed * (1, -1, -1)
+    np.testing.assert_allclose(load_scan(upside_down, judge=judge).xyz, closed, atol=1e-9)
+    assert load_scan(upside_down, judge=lambda scan: 0.5).transform is None
+
+
+def test_a_miniature_room_is_named_without_a_judge(caplog):
+    assert load_scan(ROOM * 0.28).transform is None
+    assert "no room in metres" in caplog.text and "--unit 3.4" in caplog.text
 
 
 def test_map_coordinates_lose_nothing():

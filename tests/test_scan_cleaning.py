@@ -34,6 +34,40 @@ def test_bad_points_are_dropped_and_counted():
     assert np.array_equal(scan.colors, RGB / np.float32(255))
 
 
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_floating_points_are_dropped_and_the_room_is_kept(unit):
+    fog = np.random.default_rng(0).uniform((-4, -3.5, -1), (4, 3.5, 3.6), (len(XYZ) // 20, 3))
+    points = np.r_[[[np.nan] * 3], XYZ, fog] * unit
+    scan = load_scan(points, labelled=True)
+    assert np.array_equal(scan.xyz, points[scan.rows])
+    assert np.count_nonzero(scan.rows <= len(XYZ)) == len(XYZ)
+    # Those within a hand's breadth or two of a surface stay.
+    assert scan.floating > 0.7 * len(fog)
+
+
+def test_a_sparse_surface_is_not_floating():
+    wall = np.random.default_rng(0).uniform((5, -3, 0), (5.01, 3, 3), (300, 3))
+    assert load_scan(np.r_[XYZ, wall]).rows is None
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("saved_as", [np.float32, np.float64])
+def test_map_coordinates_that_were_rounded_to_float32_are_refused(labelled, saved_as):
+    rounded = (XYZ + np.array([5e5, 5.4e6, 240])).astype(np.float32)
+    with pytest.raises(InputError, match=r"its y .* precision is only 0\.5 m"):
+        load_scan(rounded.astype(saved_as), labelled=labelled)
+
+
+def test_float32_is_fine_enough_for_a_site_in_millimetres():
+    site = (XYZ * 1000 + np.array([5e5, 5.4e6, 0])).astype(np.float32)
+    np.testing.assert_allclose(load_scan(site).xyz, site / 1000, atol=1e-3)
+
+
+def test_an_array_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="60,000,000"):
+        load_scan(np.broadcast_to(XYZ[0], (60_000_000, 3)))
+
+
 def test_missing_returns_at_the_origin_of_a_map_are_strays():
     moved = XYZ + np.array([5e5, 5e6, 0])
     scan = load_scan(np.r_[np.zeros((9000, 3)), moved])
@@ -62,9 +96,9 @@ def test_fewer_than_100_finite_points_are_refused_with_their_count():
         load_scan(np.r_[XYZ[:99], np.full((50, 3), np.nan)])
 
 
-@pytest.mark.parametrize("array", [XYZ[:, :2], XYZ[None], XYZ[0], XYZ.astype(str), XYZ.T.copy()])
+@pytest.mark.parametrize("array", [XYZ[:, :2], XYZ[0], XYZ.astype(str)])
 def test_an_array_that_is_not_points_is_refused(array):
-    with pytest.raises(InputError, match=r"shape|has 3 finite"):
+    with pytest.raises(InputError, match="shape"):
         load_scan(array)
 
 

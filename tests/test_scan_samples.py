@@ -83,10 +83,9 @@ def test_each_capture_is_stood_upright_with_no_flags(samples, name, up, non_fini
     assert (scan.thinned > 0) == (name == "room_scan1.pcd")
 
 
-@pytest.mark.parametrize("pose", [None, "frame-000150.pose.txt"])
-def test_a_depth_frame_gets_a_level_counter_at_counter_height(samples, pose):
+def test_a_depth_frame_gets_a_level_counter_at_counter_height(samples):
     folder = samples / "scans/depth_frame"
-    options = ScanOptions(intrinsics=folder / "camera-intrinsics.txt", pose=pose and folder / pose)
+    options = ScanOptions(intrinsics=folder / "camera-intrinsics.txt")
     z = load_scan(folder / "frame-000150.depth.png", options).xyz[:, 2]
     counts, edges = np.histogram(z - np.quantile(z, 0.01), np.arange(0, 1.5, 0.03))
     # Tilted, neither the floor nor the counter would gather in one thin slice.

@@ -1,22 +1,28 @@
 """From a file or an array to points that a detector can take."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...utils.errors import InputError
+from ..tiles import ROOM
 from . import cleaning
 from .formats import read_array, read_points
-from .frame import as_transform, find_transform
+from .frame import Shape, as_transform, find_transform
 from .options import AXES, DEFAULTS, ScanOptions
+from .sampling import sample, spread_rows
 from .surface import fill_faces
+from .units import check_precision
 from .upright import rotation_to_z
 
 logger = logging.getLogger(__name__)
 
 MIN_POINTS = 100
+JUDGED_POINTS = 300_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +32,15 @@ class Scan:
     xyz: np.ndarray  # (N, 3); float64 if the source is, or if a transform was applied
     colors: np.ndarray | None = None  # (N, 3) float32, 0 to 1
     transform: np.ndarray | None = None  # (4, 4), from the source's frame to xyz's, if they differ
+    rows: np.ndarray | None = None  # (N,) into the source's points, if any were dropped
     non_finite: int = 0  # how many points were dropped for a NaN or an infinity
     strays: int = 0  # for lying far from all the rest
+    floating: int = 0  # for having few neighbours, on no surface
     thinned: int = 0  # to even out the density
+
+
+# How many objects a detector is sure of in a scan.
+Judge = Callable[[Scan], float]
 
 
 def load_scan(
@@ -37,11 +49,13 @@ def load_scan(
     *,
     scale: float = 1.0,
     labelled: bool = False,
+    judge: Judge | None = None,
 ) -> Scan:
     """Read a scan, clean it, even out its density and stand it upright.
 
     `scale` is how many times larger than furniture the objects are. A `labelled` scan must stay
     with its boxes: it is neither checked nor levelled, and only a stated axis or unit moves it.
+    Where a scan's shape leaves doubt about which way is up, a `judge` is shown it each way.
     """
     if isinstance(source, np.ndarray):
         name, cloud = "The array", read_array(source, options)
@@ -49,39 +63,59 @@ def load_scan(
         name, cloud = str(source), fill_faces(read_points(source, options))
     xyz, colors = cloud.xyz, cloud.colors
     up = options.up or cloud.up or "z"
-    if cloud.is_up_known:
+    if cloud.is_up_known or cloud.is_level:
         options = replace(options, up=up)
     if cloud.is_level:
         options = replace(options, level=False)
     metres = options.metres or cloud.metres
     del cloud
 
-    dropped = []
-    for rule in (cleaning.finite, cleaning.near, cleaning.even):
+    rows, dropped = None, []
+    for rule in (cleaning.finite, cleaning.near, cleaning.attached, cleaning.even):
         before = len(xyz)
         if (keep := rule(xyz)) is not None:
-            xyz, colors = xyz[keep], None if colors is None else colors[keep]
+            xyz, rows = xyz[keep], np.flatnonzero(keep) if rows is None else rows[keep]
         dropped.append(before - len(xyz))
-        if rule is cleaning.finite and len(xyz) < MIN_POINTS:
-            raise InputError(
-                f"{name} has {len(xyz)} finite points. Give a scan of at least {MIN_POINTS}."
-            )
-    reasons = ("that are not finite", "far from the rest", "from crowded parts")
+        if rule is cleaning.finite:
+            if len(xyz) < MIN_POINTS:
+                raise InputError(
+                    f"{name} has {len(xyz)} finite points. Give a scan of at least {MIN_POINTS}."
+                )
+            check_precision(xyz, metres, scale, name)
+    if rows is not None and colors is not None:
+        colors = colors[rows]
+    reasons = ("that are not finite", "far from the rest", "floating alone", "from crowded parts")
     if notes := [f"{n:,} {reason}" for n, reason in zip(dropped, reasons, strict=True) if n]:
         logger.info(f"{name}: kept {len(xyz):,} points, and dropped {', '.join(notes)}.")
 
     if labelled:
         transform = as_transform(rotation_to_z(np.array(AXES[up])), metres or 1.0)
     else:
-        transform = find_transform(xyz, options, up, metres, scale, name)
+        confidence = partial(_judge_middle, judge, xyz, colors, scale) if judge else None
+        transform = find_transform(Shape(xyz, metres, scale, name), options, up, confidence)
     if transform is not None:
         xyz = xyz @ transform[:3, :3].T
-    non_finite, strays, thinned = dropped
+    non_finite, strays, floating, thinned = dropped
     return Scan(
         xyz=xyz,
         colors=colors,
         transform=transform,
+        rows=rows,
         non_finite=non_finite,
         strays=strays,
+        floating=floating,
         thinned=thinned,
     )
+
+
+def _judge_middle(
+    judge: Judge, xyz: np.ndarray, colors: np.ndarray | None, scale: float, matrix: np.ndarray
+) -> float:
+    """The verdict on a room's worth of points, turned and scaled by the (3, 3) matrix."""
+    rows = spread_rows(len(xyz), JUDGED_POINTS)
+    moved = xyz[rows] @ matrix.T
+    few = sample(moved, 512)
+    middle = few[:, np.abs(few - np.median(few, axis=1, keepdims=True)).sum(axis=0).argmin()]
+    offsets = np.abs(moved - middle)
+    near = np.maximum(np.maximum(offsets[:, 0], offsets[:, 1]), offsets[:, 2]) < ROOM / 2 * scale
+    return judge(Scan(xyz=moved[near], colors=None if colors is None else colors[rows][near]))

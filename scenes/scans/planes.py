@@ -27,8 +27,6 @@ def find_patches(xyz: np.ndarray) -> Patches:
 
 
 def patches_at(axes: np.ndarray, cells: int) -> Patches:
-    from scipy.spatial import KDTree
-
     # One point a cell, so that area counts and density does not. Surfaces fill cells in inverse
     # proportion to the square of their edge, which gives the edge for a wanted number.
     low, high = span(axes)
@@ -39,11 +37,22 @@ def patches_at(axes: np.ndarray, cells: int) -> Patches:
     points = points[counts >= counts.mean() / 10]  # or noise would weigh as much as a surface
 
     centers = sample(points, 2000).T
-    nearest = KDTree(points).query(centers, range(1, min(NEIGHBOURS, len(points)) + 1))[1]
-    offsets = points[nearest] - points[nearest].mean(axis=1, keepdims=True)  # (P, K, 3)
-    variances, directions = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    variances, directions = principal_axes(points[nearest_rows(points, centers)])
     is_flat = variances[:, 0] < 0.25 * variances[:, 1]
     return Patches(centers, directions[:, :, 0] * is_flat[:, None])
+
+
+def nearest_rows(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """(P, K) rows of the points that are nearest each of P centres."""
+    from scipy.spatial import KDTree
+
+    return KDTree(points).query(centers, range(1, min(NEIGHBOURS, len(points)) + 1))[1]
+
+
+def principal_axes(neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (P, K, 3) points, (P, 3) rising variances and their (P, 3, 3) directions as columns."""
+    offsets = neighbours - neighbours.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
 
 
 def main_directions(normals: np.ndarray) -> np.ndarray:

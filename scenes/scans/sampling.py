@@ -6,14 +6,20 @@ GOLDEN = (5**0.5 - 1) / 2
 
 
 def sample(xyz: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` points as float64 (3, count), the order in which NumPy reduces fastest.
+    """Up to `count` points as float64 (3, count), the order in which NumPy reduces fastest."""
+    rows = spread_rows(len(xyz), count)
+    return np.array([values[rows] for values in xyz.T], np.float64)
+
+
+def spread_rows(total: int, count: int) -> np.ndarray | slice:
+    """Up to `count` of `total` rows.
 
     Steps of the golden ratio cover the rows evenly, and cannot fall in step with a scanner's lines.
     """
-    if len(xyz) > count:
-        steps = np.arange(count) * GOLDEN
-        xyz = xyz[((steps - np.floor(steps)) * len(xyz)).astype(np.intp)]
-    return np.array(xyz.T, np.float64, order="C")
+    if total <= count:
+        return slice(None)
+    steps = np.arange(count) * GOLDEN
+    return ((steps - np.floor(steps)) * total).astype(np.intp)
 
 
 def span(values: np.ndarray, share: float = 0.01) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,11 @@
-"""Which way is up, judged from a scan's shape alone. Nothing here depends on its unit."""
+"""What a scan's shape says about which way is up."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ..floor import find_floor
 from .options import AXES, Up
 from .planes import PARALLEL, Patches, main_directions
 from .sampling import span
@@ -15,7 +16,13 @@ STEEPEST = math.radians(60)
 # How much evidence it takes to believe in each axis, when another was assumed.
 RARITY: dict[Up, float] = {"z": 2, "y": 2, "-y": 3, "-z": 3.5, "x": 7, "-x": 7}
 BOTTOM = 0.15  # the share of a scan's height in which its floor lies
-GRID = 8  # cells along each side of the footprint
+LEAST_FLOOR = 0.02  # of a scan's surface
+SLIGHT_RISE = 0.4  # metres; across a whole storey, even a slight tilt lifts one end by more
+
+
+class FloorPlane(NamedTuple):
+    normal: np.ndarray  # (3,), of length 1
+    is_level: bool
 
 
 class Pose(NamedTuple):
@@ -23,10 +30,16 @@ class Pose(NamedTuple):
 
     up: np.ndarray  # (3,), of length 1
     height: float
+    length: float  # the longer of its other two sides
     floor: float  # faces up, at the bottom
     low_surfaces: float  # faces up, in the lower half: the floor, seats and tables
     walls: float
     likeness: float  # to a room, roughly in log odds
+
+    @property
+    def is_furnished(self) -> bool:
+        """Something must stand on a floor, or it might as well be a bare wall."""
+        return self.floor >= LEAST_FLOOR and (self.height > 0.1 * self.length or self.walls > 0.1)
 
     def tilt_from(self, axis: Up) -> float:
         return math.acos(np.clip(self.up @ AXES[axis], -1, 1))
@@ -41,51 +54,48 @@ def rotation_to_z(up: np.ndarray) -> np.ndarray:
     return np.eye(3) + cross + cross @ cross / (1 + z)
 
 
-def has_level_floor(axes: np.ndarray) -> bool:
-    """Whether the lowest of (3, N) points form a level floor under much of the scan.
-
-    This needs no normals, so most scans pay only for it.
-    """
-    low, high = span(axes)
-    if (high <= low).any():
-        return False
-    x, y, z = (axes - low[:, None]) / (high - low)[:, None]
-    column, row = ((values * GRID).clip(0, GRID - 1).astype(int) for values in (x, y))
-    cells = column * GRID + row
-    order = np.argsort(z)
-    lowest = order[np.unique(cells[order], return_index=True)[1]]
-    ground = lowest[np.abs(z[lowest]) < 1.5 * BOTTOM]
-    if len(ground) < max(8, 0.45 * len(lowest)):
-        return False
-    design = np.stack([x[ground], y[ground], np.ones(len(ground))], axis=1)
-    plane = np.linalg.lstsq(design, z[ground])[0]
-    # Again without the worst, which are furniture over a hidden floor.
-    misses = np.abs(design @ plane - z[ground])
-    best = np.argsort(misses)[: len(ground) * 3 // 4]
-    *rise, base = np.linalg.lstsq(design[best], z[ground][best])[0]  # across the scan, in heights
-    if np.mean(np.abs(rise[0] * x + rise[1] * y + base - z) < BOTTOM / 2) < 0.08:
-        return False
-    slope = np.array(rise) * (high - low)[2] / (high - low)[:2]
-    tilt = math.atan(math.hypot(*slope))
+def floor_plane(axes: np.ndarray) -> FloorPlane | None:
+    """The plane through the floor of roughly upright (3, N) points in metres, if one shows."""
+    floor = find_floor(axes.T)
+    if floor is None or len(floor.rows) < max(LEAST_FLOOR * axes.shape[1], 20):
+        return None
+    offsets = axes[:, floor.rows] - axes[:, floor.rows].mean(axis=1, keepdims=True)
+    normal = np.linalg.eigh(offsets @ offsets.T)[1][:, 0]
+    normal *= np.sign(normal[2])
+    tilt = math.acos(min(normal[2], 1))
+    rise = np.ptp(normal[:2] @ offsets[:2])  # from its lowest edge to its highest
     # A floor that drift has warped does not define its tilt as closely as a flat one.
-    is_warped = math.hypot(*rise) < 10 * np.median(misses)
-    return (tilt < LEVEL and math.hypot(*rise) < BOTTOM) or (tilt < 1.5 * LEVEL and is_warped)
+    is_warped = rise < 10 * np.abs(normal @ offsets).mean()
+    is_level = (tilt < LEVEL and rise < SLIGHT_RISE) or (tilt < 1.5 * LEVEL and is_warped)
+    return FloorPlane(normal, bool(is_level))
 
 
 def is_plainly_upright(axes: np.ndarray) -> bool:
-    """Whether (3, N) points are, like most rooms, wide and heavy at the bottom."""
+    """Whether (3, N) points are, like most rooms, wider than high, with their contents low down."""
+    low, high = span(axes, 0.02)
+    if not 0 < (high - low)[2] < (high - low)[:2].min():
+        return False
+    places = (axes - low[:, None]) / (high - low)[:, None]  # from 0 to 1
+    contents = places[2, (np.abs(places - 0.5) < 0.4).all(axis=0)]
+    return len(contents) >= 20 and contents.mean() < 0.42
+
+
+def is_walled_in(axes: np.ndarray) -> bool:
+    """Whether upright (3, N) points, well above their middle, form a ring with little inside it."""
     low, high = span(axes)
-    width, depth, height = high - low
-    return height < 0.75 * min(width, depth) and axes[2].mean() < low[2] + 0.48 * height
+    x, y, z = (axes - low[:, None]) / np.maximum(high - low, 1e-9)[:, None] - 0.5
+    is_high, is_outer = (z > 0.1) & (z < 0.35), np.hypot(x, y) > 0.25
+    sectors = np.histogram(np.arctan2(y, x)[is_high & is_outer], 12, (-np.pi, np.pi))[0]
+    return np.count_nonzero(sectors) >= 11 and sectors.sum() > 0.8 * is_high.sum()
 
 
 def poses(patches: Patches) -> list[Pose]:
     """The six ways to stand a scan on its main planes."""
     frame = main_directions(patches.normals)
-    return [judge(patches, sign * np.roll(frame, turn, 0)) for turn in range(3) for sign in (1, -1)]
+    return [_pose(patches, sign * np.roll(frame, turn, 0)) for turn in range(3) for sign in (1, -1)]
 
 
-def judge(patches: Patches, frame: np.ndarray) -> Pose:
+def _pose(patches: Patches, frame: np.ndarray) -> Pose:
     """The pose whose up is the last of three perpendicular rows."""
     is_flat = patches.normals.any(axis=1)
     facing = np.abs(patches.normals @ frame[2])
@@ -110,9 +120,8 @@ def judge(patches: Patches, frame: np.ndarray) -> Pose:
     else:
         likeness = 4 * wide + 8 * math.sqrt(floor)
     low_surfaces = np.mean(is_level & (heights < 0.6))
-    return Pose(
-        frame[2], height, floor, float(low_surfaces), float(is_wall.mean()), float(likeness)
-    )
+    walls = float(is_wall.mean())
+    return Pose(frame[2], height, max(width, depth), floor, float(low_surfaces), walls, likeness)
 
 
 def odds(pose: Pose, axis: Up, assumed: Up) -> float:
@@ -123,17 +132,3 @@ def odds(pose: Pose, axis: Up, assumed: Up) -> float:
     # Most scanners know gravity, so a pose that needs levelling is the less likely.
     tilted = min(2.0, (tilt / LEVEL) ** 2 / 2) + 2 * tilt
     return pose.likeness - tilted - (0 if axis == assumed else RARITY[axis])
-
-
-def on_floor(patches: Patches, up: np.ndarray) -> np.ndarray:
-    """`up`, corrected to the normal of the plane through the floor's patches if they span one."""
-    centers = patches.centers[np.abs(patches.normals @ up) > PARALLEL]
-    low, high = span(patches.centers @ up, 0.02)
-    floor = centers[centers @ up < low + 1.5 * BOTTOM * (high - low)]
-    if len(floor) < 0.05 * len(patches.centers) or len(floor) < 10:
-        return up
-    for _ in range(3):  # each time without the worst, such as steps and low shelves
-        offsets = floor - floor.mean(axis=0)
-        normal = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
-        floor = floor[np.argsort(np.abs(offsets @ normal))[: len(floor) * 7 // 8]]
-    return normal * np.sign(normal @ up) if abs(normal @ up) > math.cos(2 * LEVEL) else up
