@@ -10,7 +10,6 @@ from ..scenes.scene import Scene, SceneSet, Split
 from ..scenes.source import DataOptions, Source
 from ..utils.errors import InputError
 from .classes import CLASSES, MEAN_SIZES
-from .dice import Dice
 
 if TYPE_CHECKING:
     from ..scenes.preparation import Plan, PlanOptions
@@ -21,18 +20,23 @@ DEFAULT_COUNTS = {"train": 2000, "val": 100}
 PREFIX = "room_"
 
 
-def simulate_room(seed: int) -> Scene:
-    """Build, furnish, scan and label a room. The same seed gives the same scene."""
+def simulate_room(seed: int, capture: int = 0) -> Scene:
+    """Build, furnish, scan and label a room. The same seed and capture give the same scene.
+
+    Each capture is another scan of the same furniture, with its own sensor and viewpoints.
+    Recent rooms stay furnished, so their further captures cost less.
+    """
     # Imported here, so that naming the classes does not load Numba.
     from .annotation import annotate
-    from .layouts import furnished_room
+    from .captures import prepare_capture
     from .scanner import scan
 
     if seed < 0:
         raise InputError(f"The room seed {seed} is negative. Give 0 or more.")
-    rng = Dice(int(seed))
-    room = furnished_room(rng)
-    return annotate(f"{PREFIX}{seed:07d}", room.items, scan(rng, room))
+    if capture < 0:
+        raise InputError(f"The capture {capture} is negative. Give 0 or more.")
+    rng, room = prepare_capture(int(seed), int(capture))
+    return annotate(f"{PREFIX}{seed:07d}", room, scan(rng, room))
 
 
 def open_split(split: Split, count: int | None = None) -> SceneSet:

@@ -43,7 +43,7 @@ def sink_one_side(rng: Dice, room: Room) -> None:
 def _wall(room: Room, start: Point, end: Point, thickness: float) -> Wall:
     (x0, y0), (x1, y1) = start, end
     pose = Pose((x0 + x1) / 2, (y0 + y1) / 2, 0.0, math.atan2(y1 - y0, x1 - x0))
-    room.walls.append(wall := Wall(pose, math.dist(start, end), thickness))
+    room.add_wall(wall := Wall(pose, math.dist(start, end), thickness))
     room.reserve(pose.moved(0, -thickness / 2), wall.length, thickness, room.height)
     room.add(Item(None, 0, 0, 0), pose)  # owns the space until the openings are known
     return wall
@@ -161,10 +161,10 @@ def close_up(rng: Dice, room: Room) -> None:
         y = north - rng(0, 0.5)
         shell.add(w, 0.1, h - 1.9, h + 1.1, y=y, pitch=rng(0.5, 1.0))
     for _ in rng.times(0, 2):  # rugs
-        x, y = room.spot(0.7)
+        x, y = room.spot(rng, 0.7)
         shell.add(rng(0.6, 2.6), rng(0.5, 1.8), 0, rng(0.005, 0.035), x=x, y=y)
     for _ in rng.times(0, 2):  # ceiling lights
-        x, y, size = *room.spot(0.7), rng(0.25, 0.6)
+        x, y, size = *room.spot(rng, 0.7), rng(0.25, 0.6)
         z = h - rng.pick(0, 0, rng(0.2, 0.6))
         shell.add(size * rng.pick(1, 2.5), size, z - rng(0.05, 0.3), z, PILLOW, x=x, y=y)
     room.add(shell, Pose())

@@ -33,7 +33,8 @@ class Pose(NamedTuple):
         """The pose that lies so far away, measured along this one's own axes."""
         cos, sin = math.cos(self.yaw), math.sin(self.yaw)
         east, north = x * cos - y * sin, x * sin + y * cos
-        return Pose(self.x + east, self.y + north, self.z + z, self.yaw + yaw)
+        # Furnishing spends much of its time here, and this skips the constructor's Python frame.
+        return tuple.__new__(Pose, (self.x + east, self.y + north, self.z + z, self.yaw + yaw))
 
     def seen_from(self, origin: "Pose") -> "Pose":
         x, y, z = self.x - origin.x, self.y - origin.y, self.z - origin.z

@@ -1,22 +1,16 @@
-"""A floor plan that knows which space is taken."""
+"""A room while it is being furnished."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ..utils.jit import compiled
 from .dice import Dice
+from .floor_plan import NOBODY, FloorPlan
 from .item import Item, Pose
 
-# Inlined, since a call inside a loop keeps it from being vectorised.
-kernel: Callable[..., Any] = partial(compiled, fastmath=True, error_model="numpy", forceinline=True)
-
 TRIES = 24
-TOUCH = 0.004  # objects may overlap by twice this, so that they can stand flush
 
 
 @dataclass(eq=False)
@@ -29,45 +23,24 @@ class Wall:
     openings: list[tuple[float, ...]] = field(default_factory=list)  # left, right, bottom, top
 
 
-class Room:
+class Room(FloorPlan):
     """Places objects where they fit. A method that finds no place says so and changes nothing."""
 
     def __init__(self, rng: Dice, outline: list[tuple[float, float]], height: float) -> None:
+        super().__init__(np.array(outline, float))
         self.rng, self.height = rng, height
         self.sunken = (0.0, 0.0)  # the width and depth of a lower floor along the east side
-        self.outline = np.array(outline)  # (V, 2), counter-clockwise
         self.walls: list[Wall] = []
         self.items: list[Item] = []
-        # West, south, east and north. Layouts furnish the zone, which may be part of the room.
-        self.bounds = self.zone = (*self.outline.min(0).tolist(), *self.outline.max(0).tolist())
-        self._taken = np.empty((64, 9))  # x, y, bottom, yaw, w, d, h, owner, solid
-        self._count = 0
+        self._wall_ends = [0.0]  # with the walls laid end to end
 
-    @property
-    def area(self) -> float:
-        west, south, east, north = self.zone
-        return (east - west) * (north - south)
-
-    def spot(self, margin: float = 0.0) -> tuple[float, float]:
-        west, south, east, north = self.zone
-        return self.rng(west + margin, east - margin), self.rng(south + margin, north - margin)
-
-    def is_free(
-        self, pose: Pose, w: float, d: float, h: float, ignore: int = -2, walkway: bool = False
-    ) -> bool:
-        """Whether a space is in the zone and empty. A walkway may cross other walkways."""
-        west, south, east, north = self.zone
-        if not (west < pose.x < east and south < pose.y < north):
-            return False
-        space = tuple(map(float, (*pose, w, d, h)))  # one signature, so one compilation
-        return _is_free(self.outline, self._taken[: self._count], space, ignore, walkway)
+    def add_wall(self, wall: Wall) -> None:
+        self.walls.append(wall)
+        self._wall_ends.append(self._wall_ends[-1] + wall.length)
 
     def reserve(self, pose: Pose, w: float, d: float, h: float, walkway: bool = False) -> None:
         """Take a space for the object that is added next."""
-        if self._count == len(self._taken):
-            self._taken = np.concatenate([self._taken, self._taken])
-        self._taken[self._count] = (*pose, w, d, h, len(self.items), not walkway)
-        self._count += 1
+        self.take(pose, w, d, h, len(self.items), walkway)
 
     def add(self, item: Item, pose: Pose) -> None:
         """Add an object and what is attached to it, without asking for space."""
@@ -78,7 +51,7 @@ class Room:
 
     def put(self, item: Item, pose: Pose, front: float = 0.0, host: Item | None = None) -> bool:
         """Add an object if it fits, with a walkway in front. It may reach into its host's space."""
-        ignore = self.items.index(host) if host else -2
+        ignore = self.items.index(host) if host else NOBODY
         if not self.is_free(pose, item.w, item.d, item.h, ignore):
             return False
         if front:
@@ -95,9 +68,10 @@ class Room:
 
     def wall_spot(self, w: float, corner: float = 0.0) -> tuple[Wall, float]:
         """A wall, and a place along it for something this wide."""
-        wall = self.rng.choices(self.walls, [wall.length for wall in self.walls])[0]
-        slack = max(0.0, wall.length - w) / 2
-        side = self.rng.pick(-1, 1) if self.rng.chance(corner) else self.rng(-1, 1)
+        rng, ends = self.rng, self._wall_ends
+        wall = self.walls[bisect(ends, rng.random() * ends[-1]) - 1]
+        slack = (wall.length - w) / 2 if wall.length > w else 0.0
+        side = rng.pick(-1, 1) if rng.chance(corner) else rng(-1, 1)
         return wall, side * slack
 
     def against_wall(
@@ -128,7 +102,8 @@ class Room:
                 if rng.chance(0.12 if around else 1)
                 else rng.pick(0, 1, 2, 3) * math.pi / 2
             )
-            pose = Pose(*self.spot(min(item.w, item.d) / 2 + around), 0.0, yaw + rng.about(0.08))
+            x, y = self.spot(rng, min(item.w, item.d) / 2 + around)
+            pose = Pose(x, y, 0.0, yaw + rng.about(0.08))
             w, d = item.w + 2 * around, item.d + 2 * around
             if self.is_free(pose, w, d, item.h, walkway=True) and self.put(item, pose):
                 return True
@@ -139,29 +114,3 @@ class Room:
         """By chance against a wall or in the open, and the other if that fails."""
         ways = [lambda: self.against_wall(item, gap=gap), lambda: self.in_the_open(item, around)]
         return any(way() for way in ways[:: 1 if self.rng.chance(by_wall) else -1])
-
-
-@kernel
-def _is_free(outline: np.ndarray, taken: np.ndarray, space: tuple, skip: int, walk: bool) -> bool:
-    x, y, z, yaw, w, d, h = space
-    inside = False
-    for i in range(len(outline)):
-        (x0, y0), (x1, y1) = outline[i - 1], outline[i]
-        if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
-            inside = not inside
-    a, b = w / 2 - TOUCH, d / 2 - TOUCH
-    for i in range(len(taken) if inside else 0):
-        x1, y1, z1, yaw1, w1, d1, h1, owner, solid = taken[i]
-        if owner == skip or (walk and not solid) or z >= z1 + h1 or z1 >= z + h:
-            continue
-        # Two rectangles are apart when one of their four axes separates them.
-        dx, dy, a1, b1 = x1 - x, y1 - y, w1 / 2 - TOUCH, d1 / 2 - TOUCH
-        cos, sin = abs(math.cos(yaw - yaw1)), abs(math.sin(yaw - yaw1))
-        if (
-            abs(dx * math.cos(yaw) + dy * math.sin(yaw)) < a + a1 * cos + b1 * sin
-            and abs(dy * math.cos(yaw) - dx * math.sin(yaw)) < b + a1 * sin + b1 * cos
-            and abs(dx * math.cos(yaw1) + dy * math.sin(yaw1)) < a1 + a * cos + b * sin
-            and abs(dy * math.cos(yaw1) - dx * math.sin(yaw1)) < b1 + a * sin + b * cos
-        ):
-            return False
-    return inside

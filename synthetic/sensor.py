@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .item import LOSS, SOFT
-from .raycast import ONE, axes, f32, part_axes, render
-from .room import kernel
+from .item import LOSS, PITCH, SOFT, YAW
+from .jit import inlined, kernel
+from .noise import noise
+from .raycast import axes, f32, render, u64
 
 CLOSEST = 0.4
 CELL_BITS = 22  # cells are hashed to this many bits; a rare clash only loses a point
+NO_RETURN = 1 << CELL_BITS  # the cell of a pixel that gives no point
 
 
 class Sensor(NamedTuple):
@@ -32,101 +34,175 @@ class Sensor(NamedTuple):
     limits: tuple[float, ...] = (-99.0, -99.0, 99.0, 99.0, 99.0)
 
 
-@kernel
+class _Image(NamedTuple):
+    """One view's pixels on their way to becoming points. Each array is (H * W,), row after row."""
+
+    u: np.ndarray  # the pixel's ray is (u, v, 1)
+    v: np.ndarray
+    depth: np.ndarray
+    hit: np.ndarray  # the part that the ray meets, or -1
+    luck: np.ndarray  # uniform in [0, 1), or -1 if the pixel is not sampled
+    other: np.ndarray  # a second draw
+    x: np.ndarray  # the pixel's point
+    y: np.ndarray
+    z: np.ndarray
+    cell: np.ndarray  # the point's hashed cell, or NO_RETURN
+
+
+class _Cloud(NamedTuple):
+    """The points fused so far, with room for every pixel."""
+
+    xyz: np.ndarray  # (V * H * W, 3)
+    source: np.ndarray  # (V * H * W,), each point's part, or -1
+    filled: np.ndarray  # a bit for each cell
+
+
 def measure(
     parts: np.ndarray,  # (P, 16), in the room's frame
     views: np.ndarray,  # (V, 5): x, y, z, yaw, pitch
     sensor: Sensor,
-    field: np.ndarray,  # (16³, 4) float32, standard normal
+    field: np.ndarray,  # from `random_field`
     dice: np.ndarray,  # (4096,) uniform in [0, 1)
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points (N, 3) and the part (N,) that each lies on, or -1."""
-    pixel = 2 * sensor.half_width / sensor.columns
-    us = ((np.arange(sensor.columns) - (sensor.columns - 1) / 2) * pixel).astype(np.float32)
-    vs = ((np.arange(sensor.rows) - (sensor.rows - 1) / 2) * pixel).astype(np.float32)
-    xyz = np.empty((len(views) * len(us) * len(vs), 3), np.float32)
-    source = np.empty(len(xyz), np.int32)
-    filled = np.zeros(1 << (CELL_BITS - 3), np.uint8)
-    frames, count, state = part_axes(parts), 0, 1
-    for n, view in enumerate(views):
-        camera = axes(view[3], view[4])
-        depth, hit = render(parts, frames, view[:3], camera, us, vs, sensor.reach)
-        x0, y0, z0 = view[:3] + (dice[3 * n : 3 * n + 3] - 0.5) * 2 * sensor.drift
-        for row in range(len(vs) - 1):
-            east, north = (
-                camera[1, 0] + vs[row] * camera[2, 0],
-                camera[1, 1] + vs[row] * camera[2, 1],
-            )
-            for column in range(len(us) - 1):
-                p, t = hit[row, column], float(depth[row, column])
-                state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
-                if p < 0 or t < CLOSEST or dice[state >> 20] > sensor.keep:
-                    continue
-                luck, other = dice[(state >> 14) & 4095], dice[(state >> 8) & 4095]
-                across, above = depth[row, column + 1] - t, depth[row + 1, column] - t
-                if max(abs(across), abs(above)) > sensor.steepest * pixel * t * (0.6 + other):
-                    if luck >= sensor.flying or abs(across + above) > 1:
-                        continue
-                    p, t = -1, t + other * (across + above)
-                t += (luck - other) * sensor.noise * t * t
-                if sensor.step:
-                    t = 1 / (max(1, round(1 / (t * sensor.step))) * sensor.step)
-                x = x0 + t * (east + us[column] * camera[0, 0])
-                y = y0 + t * (north + us[column] * camera[0, 1])
-                z = z0 + t * (camera[1, 2] + vs[row] * camera[2, 2])
-                if sensor.spacing:
-                    cell = _cell(x, y, z, 1 / sensor.spacing)
-                    if filled[cell >> 3] & (1 << (cell & 7)):
-                        continue
-                    filled[cell >> 3] |= 1 << (cell & 7)
-                xyz[count, 0], xyz[count, 1], xyz[count, 2], source[count] = x, y, z, p
-                count += 1
-    return _weather(xyz[:count], source[:count], parts, sensor, field)
+    # Arrays are made here, since each NumPy function in a kernel adds to the time that it compiles.
+    image = _blank_image(sensor)
+    pixels, filled = len(views) * len(image.depth), np.zeros(NO_RETURN // 8 + 1, np.uint8)
+    filled[-1] = 1  # so that NO_RETURN never takes a point
+    cloud = _Cloud(np.empty((pixels, 3), f32), np.empty(pixels, np.int32), filled)
+    frames, cameras = axes(parts[:, YAW], parts[:, PITCH]), axes(views[:, 3], views[:, 4])
+    eyes = views[:, :3].copy()
+    drifted = eyes + (dice[: eyes.size].reshape(-1, 3) - 0.5) * 2 * sensor.drift
+    count = _capture(parts, frames, eyes, drifted, cameras, sensor, dice, image, cloud)
+
+    # A logistic curve spreads the noise about evenly over 0 to 1, to be compared with the loss.
+    loss = parts[:, LOSS].clip(1e-9, 1 - 1e-9)
+    thresholds = np.where(loss > 0.005, np.log(1 / loss - 1), 99).astype(f32)
+    bumps = (sensor.ripple + parts[:, SOFT]).astype(f32)
+    count = _weather(cloud.xyz[:count], cloud.source[:count], thresholds, bumps, sensor, field)
+    return cloud.xyz[:count], cloud.source[:count]
+
+
+def _blank_image(sensor: Sensor) -> _Image:
+    width, height, pixel = sensor.columns, sensor.rows, 2 * sensor.half_width / sensor.columns
+    u, v, depth, x, y, z = np.empty((6, width * height), f32)
+    u.reshape(height, width)[:] = ((np.arange(width) - (width - 1) / 2) * pixel).astype(f32)
+    v.reshape(height, width).T[:] = ((np.arange(height) - (height - 1) / 2) * pixel).astype(f32)
+    (hit, cell), (luck, other) = np.empty((2, len(u)), np.int32), np.full((2, len(u)), -1.0)
+    return _Image(u, v, depth, hit, luck, other, x, y, z, cell)
 
 
 @kernel
+def _capture(
+    parts: np.ndarray,
+    frames: np.ndarray,  # (P, 3, 3), the parts' axes
+    eyes: np.ndarray,  # (V, 3), where the camera is
+    drifted: np.ndarray,  # (V, 3), where tracking believes it to be
+    cameras: np.ndarray,  # (V, 3, 3), its axes
+    sensor: Sensor,
+    dice: np.ndarray,
+    image: _Image,
+    cloud: _Cloud,
+) -> int:
+    """Fuse every view into the cloud, and return its count of points."""
+    us, vs = image.u[: sensor.columns], image.v[:: sensor.columns]
+    count, state = np.int64(0), np.int64(1)
+    for n in range(len(eyes)):
+        render(parts, frames, eyes[n], cameras[n], us, vs, sensor.reach, image.depth, image.hit)
+        state = _roll(image, sensor, dice, state)
+        _unproject(image, sensor, drifted[n], cameras[n])
+        count = _fuse(image, sensor, cloud, count)
+    return count
+
+
+@inlined
+def _roll(image: _Image, sensor: Sensor, dice: np.ndarray, state: int) -> int:
+    """Draw the pixels' numbers. The last row and column lack a neighbour, so are never sampled."""
+    luck, other = image.luck, image.other
+    for row in range(sensor.rows - 1):
+        for n in range(u64(row * sensor.columns), u64((row + 1) * sensor.columns - 1)):
+            state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+            draw, other[n] = dice[(state >> 14) & 4095], dice[(state >> 8) & 4095]
+            luck[n] = -1.0 if dice[state >> 20] > sensor.keep else draw
+    return state
+
+
+@inlined
+def _unproject(image: _Image, sensor: Sensor, eye: np.ndarray, camera: np.ndarray) -> None:
+    """Give each pixel its point and cell. The loop never leaves early, so that it is vectorised."""
+    us, vs, depth, hit, lucks, others, xs, ys, zs, cells = image
+    x0, y0, z0 = eye[0], eye[1], eye[2]
+    right, forward, up = _row(camera, 0), _row(camera, 1), _row(camera, 2)
+    steepest, width = sensor.steepest * 2 * sensor.half_width / sensor.columns, u64(sensor.columns)
+    scale = 1 / sensor.spacing if sensor.spacing else 0.0
+    for n in range(u64(len(depth) - sensor.columns)):
+        part, t, luck, other = hit[n], np.float64(depth[n]), lucks[n], others[n]
+        across, above = depth[n + u64(1)] - t, depth[n + width] - t
+        edge = max(abs(across), abs(above)) > steepest * t * (0.6 + other)
+        flying = edge & (luck < sensor.flying) & (abs(across + above) <= 1)
+        returned = (part >= 0) & (t >= CLOSEST) & (luck >= 0) & (flying | (not edge))
+        t += flying * other * (across + above)
+        t += (luck - other) * sensor.noise * t * t
+        if sensor.step:
+            t = 1 / (max(1.0, np.rint(1 / (t * sensor.step))) * sensor.step)
+        x = x0 + t * (forward[0] + vs[n] * up[0] + us[n] * right[0])
+        y = y0 + t * (forward[1] + vs[n] * up[1] + us[n] * right[1])
+        z = z0 + t * (forward[2] + vs[n] * up[2])
+        xs[n], ys[n], zs[n], cell = x, y, z, _cell(x, y, z, scale)
+        hit[n], cells[n] = -1 if flying else part, cell if returned else NO_RETURN
+
+
+@inlined
+def _row(matrix: np.ndarray, i: int) -> tuple[float, float, float]:
+    return matrix[i, 0], matrix[i, 1], matrix[i, 2]
+
+
+@inlined
 def _cell(x: float, y: float, z: float, scale: float) -> int:
-    i, j, k = int((x + 99) * scale), int((y + 99) * scale), int((z + 99.01) * scale)
+    i, j, k = np.int32((x + 99) * scale), np.int32((y + 99) * scale), np.int32((z + 99.01) * scale)
     # Scrambled, or clashes would stamp one object's shape as a hole into another.
     mixed = ((i * 73856093) ^ (j * 19349663) ^ (k * 83492791)) & 0x7FFFFFFF
     return (mixed * 2654435761 & 0xFFFFFFFF) >> (32 - CELL_BITS)
 
 
+@inlined
+def _fuse(image: _Image, sensor: Sensor, cloud: _Cloud, count: int) -> int:
+    """Append the points whose cells are still empty, and return the new count."""
+    xs, ys, zs, hit, cells = image.x, image.y, image.z, image.hit, image.cell
+    (xyz, source, filled), fused, found = cloud, np.int64(sensor.spacing > 0), 0
+    # The new pixels' numbers are listed over the cells that have been read. Which are new is too
+    # random for a branch, so every pixel is written to the list, and only a new one lengthens it.
+    for n in range(len(cells) - sensor.columns):
+        byte, bit = u64(cells[n] >> 3), cells[n] & 7
+        cells[u64(found)], before = n, filled[byte]
+        filled[byte] = before | (fused << bit)
+        found += ~before >> bit & 1
+    for i in range(found):
+        n, row = u64(cells[i]), u64(count + i)
+        xyz[row, 0], xyz[row, 1], xyz[row, 2], source[row] = xs[n], ys[n], zs[n], hit[n]
+    return count + found
+
+
 @kernel
 def _weather(
-    xyz: np.ndarray, source: np.ndarray, parts: np.ndarray, sensor: Sensor, field: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wrinkle and bend the surfaces, and eat holes into them."""
-    count, (west, south, east, north, top) = 0, sensor.limits
+    xyz: np.ndarray,
+    source: np.ndarray,
+    thresholds: np.ndarray,  # (P,), the noise above which a part has a hole
+    bumps: np.ndarray,  # (P,), the depth of its wrinkles
+    sensor: Sensor,
+    field: np.ndarray,
+) -> int:
+    """Wrinkle and bend the surfaces, and eat holes into them. Returns how many points are left."""
+    count, warp, (west, south, east, north, top) = u64(0), f32(sensor.warp), sensor.limits
     for n in range(len(xyz)):
         x, y, z, p = xyz[n, 0], xyz[n, 1], xyz[n, 2], source[n]
-        fine, coarse = _noise(field, x, y, z, 8), _noise(field, x, y, z, 1.9)
-        if min(x - west, y - south, east - x, north - y, top - z) < 0.2 * coarse[0] + fine[0] / 25:
-            continue
-        # A logistic curve spreads the noise about evenly over 0 to 1.
-        loss = parts[p, LOSS]
-        if loss > 0.005 and loss * (1 + np.exp(2.6 * coarse[3] + 1.6 * fine[3])) > 1:
-            continue
-        bump = sensor.ripple + parts[p, SOFT]
-        xyz[count, 0] = x + fine[0] * bump + coarse[0] * sensor.warp
-        xyz[count, 1] = y + fine[1] * bump + coarse[1] * sensor.warp
-        xyz[count, 2] = z + fine[2] * bump + coarse[2] * sensor.warp
-        source[count] = p
-        count += 1
-    return xyz[:count], source[:count]
-
-
-@kernel
-def _noise(field: np.ndarray, x: float, y: float, z: float, per_metre: float) -> tuple:
-    """Four smooth random values, blended from the nearest nodes of a repeating grid."""
-    x, y, z = (x + 99) * per_metre, (y + 99) * per_metre, (z + 99) * per_metre
-    i, j, k = int(x), int(y), int(z)
-    u, v, w = f32(x - i), f32(y - j), f32(z - k)
-    a = b = c = d = f32(0)
-    for n in range(8):
-        di, dj, dk = n & 1, (n >> 1) & 1, n >> 2
-        weight = (u if di else ONE - u) * (v if dj else ONE - v) * (w if dk else ONE - w)
-        at = np.uint64((((i + di) & 15) << 8) + (((j + dj) & 15) << 4) + ((k + dk) & 15))
-        a, b = a + weight * field[at, 0], b + weight * field[at, 1]
-        c, d = c + weight * field[at, 2], d + weight * field[at, 3]
-    return a, b, c, d
+        fine, coarse = noise(field, x, y, z, 8.0), noise(field, x, y, z, 1.9)
+        margin = min(x - west, y - south, east - x, north - y, top - z)
+        within = margin >= f32(0.2) * coarse[0] + f32(0.04) * fine[0]
+        solid = f32(2.6) * coarse[3] + f32(1.6) * fine[3] <= thresholds[p]
+        bump, source[count] = bumps[p], p
+        xyz[count, 0] = x + fine[0] * bump + coarse[0] * warp
+        xyz[count, 1] = y + fine[1] * bump + coarse[1] * warp
+        xyz[count, 2] = z + fine[2] * bump + coarse[2] * warp
+        count += u64(within & solid)  # a lost point is overwritten by the next
+    return count

@@ -2,21 +2,29 @@ import math
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import map_coordinates
 
 from votelab.synthetic import CLASSES, MEAN_SIZES, open_split, simulate_room
 from votelab.synthetic.annotation import annotate
 from votelab.synthetic.architecture import empty_room
+from votelab.synthetic.captures import CACHED_ROOMS, _furnish
 from votelab.synthetic.dice import Dice
-from votelab.synthetic.item import BALL, BOX, CYLINDER, Item, Pose, block
-from votelab.synthetic.raycast import axes, part_axes, render
-from votelab.synthetic.scanner import Scan, placed_parts
+from votelab.synthetic.floor_plan import FloorPlan
+from votelab.synthetic.furnished import pack
+from votelab.synthetic.item import BALL, BOX, CYLINDER, PITCH, YAW, Item, Pose, block
+from votelab.synthetic.noise import noise, random_field
+from votelab.synthetic.raycast import axes, render
+from votelab.synthetic.scanner import Scan, _shuffle
 from votelab.synthetic.sensor import Sensor, measure
 from votelab.utils.boxes import contains
 from votelab.utils.errors import InputError
@@ -34,25 +42,91 @@ def at(item, *pose):
     return item
 
 
+def packed(items):
+    return pack(FloorPlan(np.zeros((3, 2))), items)
+
+
+@numba.njit
+def compiled_render(*arguments):
+    render(*arguments)
+
+
 def look(items, eye, pitch=0.0):
-    parts, _ = placed_parts(items)
-    return render(parts, part_axes(parts), np.array(eye, float), axes(0.0, pitch), GRID, GRID, 20.0)
+    parts, eye = packed(items).parts, np.array(eye, float)
+    depth, hit = np.empty((41, 41), np.float32), np.empty((41, 41), np.int32)
+    frames, camera = axes(parts[:, YAW], parts[:, PITCH]), axes(0.0, pitch)
+    compiled_render(parts, frames, eye, camera, GRID, GRID, 20.0, depth.ravel(), hit.ravel())
+    return depth, hit
 
 
 def capture(items, views, **faults):
-    parts, owners = placed_parts(items)
-    rng = np.random.default_rng(0)
-    noise = rng.standard_normal((16**3, 4), np.float32), rng.random(4096)
-    xyz, source = measure(parts, np.array(views, float), Sensor(200, 200, 0.8, **faults), *noise)
-    return xyz, owners[source]
+    room, rng = packed(items), np.random.default_rng(0)
+    sensor, draws = Sensor(200, 200, 0.8, **faults), (random_field(rng), rng.random(4096))
+    xyz, source = measure(room.parts, np.array(views, float), sensor, *draws)
+    return xyz, room.part_items[source]
+
+
+def assert_same(scene, other):
+    for field in ("name", "xyz", "boxes", "labels", "instances"):
+        np.testing.assert_array_equal(getattr(scene, field), getattr(other, field))
 
 
 def test_a_seed_names_one_room(rooms):
-    again = pickle.loads(pickle.dumps(open_split("val")))[3]
-    assert again.name == rooms[7].name
-    for field in ("xyz", "boxes", "labels", "instances"):
-        np.testing.assert_array_equal(getattr(again, field), getattr(rooms[7], field))
+    assert_same(pickle.loads(pickle.dumps(open_split("val")))[3], rooms[7])
     assert len({room.xyz[0].tobytes() for room in rooms}) == len(rooms)
+
+
+def test_a_capture_depends_on_no_other_nor_on_the_cache_or_the_thread():
+    keys = [(seed, capture) for seed in (3, 4, 11) for capture in (0, 1, 2, 10**12)]
+    alone = []
+    for key in keys:
+        _furnish.cache_clear()
+        alone.append(simulate_room(*key))
+    assert len({scene.xyz[0].tobytes() for scene in alone}) == len(keys)
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda key: simulate_room(*key), keys[::-1] * 2))
+    for scene, other in zip(alone[::-1] * 2, together, strict=True):
+        assert_same(scene, other)
+
+
+def test_a_rooms_captures_see_the_same_furniture_from_anywhere():
+    _furnish.cache_clear()
+    scenes = [simulate_room(8, capture) for capture in range(24)]
+    assert _furnish.cache_info().misses == 1
+    furniture = Counter(_furnish(8)[0].labels.tolist())
+    assert all(Counter(scene.labels.tolist()) <= furniture for scene in scenes)
+    assert max(len(scene.labels) for scene in scenes) > 0.8 * furniture.total()
+    # A single view has its camera at the origin, and so its floor far below.
+    single_views = sum(np.quantile(scene.xyz[:, 2], 0.02) < -0.6 for scene in scenes)
+    assert 2 <= single_views <= 14
+
+
+def test_a_full_cache_takes_about_100_megabytes(rooms):
+    _furnish.cache_clear()
+    tracemalloc.start()
+    for seed in range(40):
+        _furnish(seed)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert _furnish.cache_info().maxsize == CACHED_ROOMS
+    assert 50e6 < held / 40 * CACHED_ROOMS < 110e6
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 255, 256, 257, 20_000])
+def test_the_shuffle_is_numpys(count):
+    rows = np.arange(count, dtype=np.int32)
+    _shuffle(rows, np.random.default_rng(count).integers(2**32, size=40_000, dtype=np.uint32))
+    np.testing.assert_array_equal(rows, np.random.default_rng(count).permutation(count))
+
+
+def test_noise_blends_a_repeating_grid():
+    field, rng = random_field(np.random.default_rng(0)), np.random.default_rng(0)
+    grid, points = rng.standard_normal((16**3, 4), np.float32), rng.uniform(-9, 9, (300, 3))
+    at = numba.njit(lambda field, x, y, z: noise(field, x, y, z, 1.9))
+    nodes, channels = (points.T + 99) * 1.9, grid.T.reshape(4, 16, 16, 16)
+    expected = [map_coordinates(values, nodes, order=1, mode="grid-wrap") for values in channels]
+    found = [at(field, *point) for point in points]
+    np.testing.assert_allclose(found, np.transpose(expected), atol=1e-5)
 
 
 def test_splits_are_disjoint_and_free_at_any_size():
@@ -69,6 +143,7 @@ def test_splits_are_disjoint_and_free_at_any_size():
     ("call", "cause"),
     [
         (lambda: simulate_room(-1), "-1 is negative"),
+        (lambda: simulate_room(1, -2), "capture -2 is negative"),
         (lambda: open_split("test"), "no simulated split 'test'"),
         (lambda: open_split("train", 0), "0 rooms"),
     ],
@@ -171,7 +246,7 @@ def test_rooms_box_what_was_seen_and_single_views_the_whole(single_view, box):
     seen = at(block("cabinet", 1, 0.6, 1), 0, 2.3)
     peeping = at(block("dresser", 1, 0.5, 1), 0.31, 3.25)
     xyz, owners = capture([seen, peeping], [(0, 0, 0.5, 0, 0)])
-    scene = annotate("", [seen, peeping], Scan(xyz, owners, Pose(), single_view))
+    scene = annotate("", packed([seen, peeping]), Scan(xyz, owners, Pose(), single_view))
     assert (owners == 1).sum() > 30
     assert scene.labels.tolist() == [CLASSES.index("cabinet")]
     np.testing.assert_allclose(scene.boxes[0], box, atol=1e-5)

@@ -1,0 +1,56 @@
+"""Smooth random fields, blended from the nodes of a repeating grid."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from .jit import inlined
+
+NODES = 16  # along each axis
+CHANNELS = 4
+SIDE = NODES + 1  # the first node is repeated at the end, so that blending need not wrap around
+_PADDED = np.pad(np.arange(NODES**3).reshape(NODES, NODES, NODES), (0, 1), "wrap").ravel()
+
+
+def random_field(rng: np.random.Generator) -> np.ndarray:
+    """Standard normal values (SIDE³, CHANNELS) at the nodes."""
+    return rng.standard_normal((NODES**3, CHANNELS), np.float32).take(_PADDED, axis=0)
+
+
+@inlined
+def noise(field: np.ndarray, x: float, y: float, z: float, per_metre: float) -> tuple:
+    """The field's four values at a point, with so many nodes to the metre."""
+    x, y, z = (x + 99) * per_metre, (y + 99) * per_metre, (z + 99) * per_metre
+    i, j, k = int(x), int(y), int(z)
+    corner = ((i & NODES - 1) * SIDE + (j & NODES - 1)) * SIDE + (k & NODES - 1)
+    return _trilinear(field, corner, np.float32(x - i), np.float32(y - j), np.float32(z - k))
+
+
+@intrinsic
+def _trilinear(typing: Any, field: Any, corner: Any, u: Any, v: Any, w: Any) -> Any:
+    """Blend the eight nodes from `corner` on, with the channels in one vector register.
+
+    Numba vectorises loops only, and would blend the channels one at a time.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, lanes = ir.VectorType(ir.FloatType(), CHANNELS), ir.IntType(32)
+        data = context.make_array(field)(context, builder, args[0]).data
+        first = builder.gep(builder.bitcast(data, vector.as_pointer()), [args[1]])
+        offsets = [(i * SIDE + j) * SIDE + k for i, j, k in np.ndindex(2, 2, 2)]
+        values = [builder.load(builder.gep(first, [lanes(n)]), align=4) for n in offsets]
+        add, multiply = (partial(op, flags=["contract"]) for op in (builder.fadd, builder.fmul))
+        for fraction in reversed(args[2:]):
+            weight = vector(None)
+            for lane in range(CHANNELS):
+                weight = builder.insert_element(weight, fraction, lanes(lane))
+            pairs = zip(values[::2], values[1::2], strict=True)
+            values = [add(a, multiply(weight, builder.fsub(b, a))) for a, b in pairs]
+        channels = [builder.extract_element(values[0], lanes(lane)) for lane in range(CHANNELS)]
+        return context.make_tuple(builder, signature.return_type, channels)
+
+    return types.UniTuple(types.float32, CHANNELS)(field, corner, u, v, w), generate
