@@ -1,0 +1,161 @@
+"""The kernels as PyTorch sees them: opcheck, export, compilation and the older tracers."""
+
+import copy
+import io
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from votelab import pointnet2
+from votelab.engine import Detector
+from votelab.engine.devices import place
+from votelab.pointnet2 import cpu
+from votelab.pointnet2.operators import norm
+
+OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
+
+
+class Layers(torch.nn.Module):
+    """Every layer that has a kernel, with set abstraction on narrow inputs and on wide ones."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.narrow = pointnet2.SetAbstraction(0, (32, 32, 32), 0.4, 6)
+        self.wide = pointnet2.SetAbstraction(32, (32, 64, 32), 0.6, 4)
+        self.patches = pointnet2.PatchEmbedding(32, 8, 0.4, 6, pooled_features=3)
+        self.block = pointnet2.ResidualBlock(8, 8, 0.6)
+        self.up = pointnet2.FeaturePropagation(40, [8])
+
+    def forward(self, xyz):
+        centres = pointnet2.gather_rows(xyz, pointnet2.furthest_point_sample(xyz, 12))
+        coarse = centres[:, :5]
+        features = self.narrow(xyz, xyz[..., :0], centres)
+        x = self.patches(xyz, centres, features, xyz)
+        x = self.block(centres, x, pointnet2.ball_query(0.6, 4, centres, centres))
+        x = self.up(centres, x, coarse, self.wide(centres, features, coarse))
+        return pointnet2.attend(x, x, x) + pointnet2.distribute(x, x, x)
+
+
+def cloud(seed, scenes=2, points=60):
+    return torch.rand(scenes, points, 3, generator=torch.Generator().manual_seed(seed))
+
+
+def record_calls(layers, xyz):
+    """The arguments of each call of our operators, in a step of training and then in inference."""
+    calls = {}
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), settings=None):
+            if operator.namespace == "votelab":
+                name = operator.overloadpacket.__name__
+                forward = not name.endswith("_backward") and layers.training
+
+                def copied(x):
+                    return x.detach().clone().requires_grad_(forward and x.requires_grad)
+
+                calls.setdefault(name, []).append(tree_map_only(torch.Tensor, copied, arguments))
+            return operator(*arguments, **settings or {})
+
+    with Recorder():
+        layers.train()(xyz).square().sum().backward()
+        with torch.no_grad():
+            layers.eval()(xyz)
+    return calls
+
+
+@cache
+def calls_on_the_cpu():
+    return record_calls(Layers(), cloud(0))
+
+
+def test_there_is_an_operator_for_each_kernel():
+    assert sorted(name.removeprefix("fused_") for name in OPERATORS) == sorted(cpu.__all__)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OPERATORS)
+def test_opcheck(name):
+    for arguments in calls_on_the_cpu()[name][:2]:
+        torch.library.opcheck(getattr(torch.ops.votelab, name).default, arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sample_farthest", "query_balls", "find_nearest"])
+def test_opcheck_of_the_plain_searches(name):
+    _, *arguments = calls_on_the_cpu()[name][0]
+    torch.library.opcheck(getattr(torch.ops.votelab, name).default, ("torch", *arguments))
+
+
+def test_the_moments_have_a_gradient_of_their_own():
+    z = cloud(0)[0].requires_grad_()
+    norm.moments("numba", z).mul(torch.tensor([[3], [5]])).sum().backward()
+    torch.testing.assert_close(z.grad, 3 + 10 * z.detach())
+
+
+@pytest.mark.slow
+def test_a_compiled_step_has_the_eager_gradients_and_statistics():
+    eager = Layers()
+    twin = copy.deepcopy(eager)
+    for layers in eager, torch.compile(twin, backend="aot_eager", fullgraph=True):
+        for seed in 0, 1:  # whose balls have different numbers of distinct neighbours
+            layers(cloud(seed)).square().sum().backward()
+    torch.testing.assert_close(twin.state_dict(), eager.state_dict())
+    torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (twin, eager)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_saved_export_takes_other_numbers_of_scenes_and_points(gradients):
+    layers, file = Layers().eval(), io.BytesIO()
+    sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    with torch.set_grad_enabled(gradients):
+        torch.export.save(torch.export.export(layers, (cloud(0),), dynamic_shapes=[sizes]), file)
+        other = cloud(1, scenes=3, points=97)
+        torch.testing.assert_close(torch.export.load(file).module()(other), layers(other))
+
+
+@pytest.mark.slow
+def test_compilation_follows_the_chosen_backend():
+    used = []
+
+    def note_backends(graph, inputs):
+        calls = [node for node in graph.graph.nodes if "votelab" in str(node.target)]
+        return lambda *inputs: used.append({node.args[0] for node in calls}) or graph(*inputs)
+
+    def compiled(layer):
+        return torch.compile(layer, backend=note_backends, fullgraph=True)
+
+    xyz, layer = cloud(0), pointnet2.PatchEmbedding(3, 8, 0.4, 6).eval()
+    compiled(layer)(xyz, xyz, xyz)
+    with pointnet2.use_backend("torch"):
+        compiled(layer)(xyz, xyz, xyz)
+    pinned = place(layer, "cpu", "torch")
+    compiled(lambda xyz: pinned(xyz, xyz, xyz))(xyz)
+    assert used == [{"numba"}, {"torch"}, {"torch"}]
+    assert pointnet2.backend_name(xyz.device) == "numba"
+
+
+@pytest.mark.filterwarnings("ignore")  # the tracers' own, and that they are deprecated
+def test_torchscript_and_its_onnx_exporter_stop_with_the_way_out():
+    model, points = Detector.load().model, torch.rand(1, 4096, 4)
+    with pytest.raises(RuntimeError, match=r"Use torch\.export\.export"):
+        torch.jit.trace(model, points)
+    with pytest.raises(RuntimeError, match=r"Use torch\.export\.export"):
+        torch.onnx.export(model, (points,), io.BytesIO(), dynamo=False)
+
+
+@pytest.mark.slow
+def test_running_the_layers_does_not_import_the_compiler():
+    program = """
+import sys, torch, votelab.pointnet2 as p
+xyz = torch.rand(1, 30, 3)
+p.ResidualBlock(3, 8, 0.5)(xyz, xyz, p.ball_query(0.5, 4, xyz, xyz)).sum().backward()
+print("torch._dynamo" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
