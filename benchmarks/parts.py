@@ -1,5 +1,6 @@
 """Single operations, each beside its best peer or its plain form."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -114,6 +115,29 @@ def attention(_: Path) -> None:
         row(name, ours, plain, plain / ours, own_mb, plain_mb, own_mb / plain_mb)
 
 
+def attention_kernel(_: Path) -> None:
+    """Forward and backward on 8 × 2,048 points, beside PyTorch's kernel with padded heads."""
+    header("Query width", "Value width", "ms", "scaled_dot_product_attention", "Ratio")
+    for narrow, wide in (16, 16), (16, 128), (32, 256):
+        shapes = [(8, 2048, width) for width in (narrow, narrow, wide)]
+        inputs = [torch.randn(shape, device=DEVICE).relu().requires_grad_() for shape in shapes]
+        ours, padded = (
+            milliseconds(partial(_forward_and_backward, attend, inputs), 3)
+            for attend in (pointnet2.attend, _attend_with_padded_heads)
+        )
+        row(narrow, wide, ours, padded, padded / ours)
+
+
+def _attend_with_padded_heads(*inputs: Tensor) -> Tensor:
+    """PyTorch's blocked CPU kernel needs queries and keys that are as wide as the values."""
+    heads = (nn.functional.pad(x, (0, inputs[2].shape[2] - x.shape[2]))[:, None] for x in inputs)
+    return nn.functional.scaled_dot_product_attention(*heads, scale=1)
+
+
+def _forward_and_backward(function: Callable[..., Tensor], inputs: list[Tensor]) -> None:
+    function(*inputs).square().sum().backward()
+
+
 def _cost(block: nn.Module, xyz: Tensor, features: Tensor, plain: bool) -> tuple[float, float]:
     kept = {}
 
@@ -133,4 +157,4 @@ if __name__ == "__main__":
     from votelab.engine.devices import reuse_memory
 
     reuse_memory()  # as train.py does
-    run_sections([searches, decoding, scoring, attention])
+    run_sections([searches, decoding, scoring, attention, attention_kernel])

@@ -4,13 +4,15 @@ from functools import cache
 
 import pytest
 import torch
+from test_docs import python_blocks
 
 from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.training import parse_flags
 from votelab.engine.training.start import make_card
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", ["bundled", "votenet with arm3d"])]
+pytestmark = pytest.mark.slow
+each_network = pytest.mark.parametrize("name", ["bundled", "votenet with arm3d"])
 
 
 @cache
@@ -35,6 +37,7 @@ def assert_same_proposals(traced, model, points):
     torch.testing.assert_close(found.class_logits, expected.class_logits)
 
 
+@each_network
 @pytest.mark.parametrize("gradients", [False, True])
 def test_an_export_gives_the_eager_results_at_another_size(name, gradients):
     model, sizes = network(name), [{1: torch.export.Dim.DYNAMIC}]
@@ -43,9 +46,16 @@ def test_an_export_gives_the_eager_results_at_another_size(name, gradients):
         assert_same_proposals(exported.module(), model, scan(1, 9001))
 
 
+@each_network
 @torch.no_grad()
 def test_compilation_in_one_graph_gives_the_eager_results(name):
     model = network(name)
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
     for seed in 0, 1:
         assert_same_proposals(compiled, model, scan(seed, 5000))
+
+
+def test_the_manuals_export_runs():
+    names = {}
+    exec(python_blocks("kernels.md")[0], names)
+    assert names["boxes"].shape[::2] == (1, 7)

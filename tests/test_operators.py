@@ -46,7 +46,7 @@ def cloud(seed, scenes=2, points=60):
     return torch.rand(scenes, points, 3, generator=torch.Generator().manual_seed(seed))
 
 
-def record_calls(layers, xyz):
+def record_calls(layers, *inputs):
     """The arguments of each call of our operators, in a step of training and then in inference."""
     calls = {}
 
@@ -63,9 +63,9 @@ def record_calls(layers, xyz):
             return operator(*arguments, **settings or {})
 
     with Recorder():
-        layers.train()(xyz).square().sum().backward()
+        layers.train()(*inputs).square().sum().backward()
         with torch.no_grad():
-            layers.eval()(xyz)
+            layers.eval()(*inputs)
     return calls
 
 

@@ -58,6 +58,7 @@ def compiled(request, monkeypatch):
         yield kernels
 
 
+@pytest.mark.parametrize("compiled", [75, 80, 90], ids="sm_{}".format, indirect=True)
 @pytest.mark.parametrize("size", [1, 1024, 40_000, 400_000])
 def test_searches_compile_with_no_fused_multiply_add(compiled, size):
     xyz = torch.zeros(1, size, 3)

@@ -10,6 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_fused_layer import CASES, assert_same_as_plain, make_case, run
+from test_operators import record_calls
 from test_point_ops import clouds
 
 from votelab.pointnet2 import (
@@ -126,6 +127,18 @@ def test_the_searches_pass_the_check_of_their_first_use():
 def test_the_fused_layer_passes_the_check_of_its_first_use(narrow, training, bfloat16):
     case = Case(1 if narrow else 20, 32, 32, 32, 8, narrow, training, bfloat16)
     verification.compare_abstraction(torch.device(DEVICE), *case)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.usefixtures("bfloat16_arithmetic")
+def test_opcheck(bfloat16):
+    layer, *inputs = (x.to(DEVICE) for x in make_case(20, widths=(32, 32, 32), scenes=1))
+    inputs[2] = inputs[2][:, :3]
+    with use_backend("triton"), torch.autocast(DEVICE, torch.bfloat16, bfloat16):
+        calls = record_calls(layer, *inputs)
+    assert len(calls) == 9
+    for name, (arguments, *_) in calls.items():
+        torch.library.opcheck(getattr(torch.ops.votelab, name).default, arguments)
 
 
 def assert_layer_matches(case, input_gradients, training=True, centres=None):

@@ -31,14 +31,16 @@ def operator(shapes: Function, prefix: str = "") -> Function:
 
 
 def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Function], Function]:
-    """Register a function from what `keep(inputs, output)` picked, followed by the gradient of
-    each output, to the gradient of each input.
+    """Register the formula that gives the gradient of each of an operator's inputs.
+
+    It is given what `keep(inputs, output)` picked, and then the gradient of each output.
     """
 
     def save(ctx: Any, inputs: Any, output: Any) -> None:
         kept, ctx.structure = tree_flatten(tuple(keep(inputs, output)))
         ctx.save_for_backward(*(x for x in kept if isinstance(x, Tensor)))
         ctx.kept = [None if isinstance(x, Tensor) else x for x in kept]
+        ctx._materialize_non_diff_grads = False  # an output of indices needs no tensor of zeros
 
     def register(formula: Function) -> Function:
         def backward(ctx: Any, *gradients: Tensor) -> Any:

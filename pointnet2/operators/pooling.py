@@ -21,7 +21,7 @@ def ball_maximum_backward(backend: str, d_best: Tensor, winners: Tensor, points:
 
 
 @gradient_of(ball_maximum, keep=lambda inputs, output: (inputs[0], inputs[1].shape[1], output[1]))
-def _ball_maximum(backend: str, points: int, winners: Tensor, d_best: Tensor, _: Tensor) -> Any:
+def _ball_maximum(backend: str, points: int, winners: Tensor, d_best: Tensor, _: None) -> Any:
     return None, ball_maximum_backward(backend, d_best, winners, points), None
 
 
