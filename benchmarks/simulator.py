@@ -11,7 +11,7 @@ import numpy as np
 from votelab.synthetic import CLASSES, simulate_room
 
 ROOMS = 2000
-BUDGET_MS = 20.0
+BUDGET_MS = 10.0  # for a room's first capture
 
 
 def main() -> None:
@@ -23,12 +23,18 @@ def main() -> None:
     for seed in range(ROOMS):
         start = time.process_time()
         room = simulate_room(seed)
-        rows.append((1000 * (time.process_time() - start), len(room.xyz), len(room.boxes)))
+        rows.append([1000 * (time.process_time() - start), len(room.xyz), len(room.boxes)])
         labels.append(room.labels)
         sizes.append(room.boxes[:, 3:6])
+    # An epoch later and in another order, as training comes back to them.
+    for seed in np.random.default_rng(0).permutation(ROOMS):
+        start = time.process_time()
+        simulate_room(seed, capture=1)
+        rows[seed].insert(1, 1000 * (time.process_time() - start))
 
     print(f"\n{'a room':<15}{'mean':>9}{'5%':>9}{'95%':>9}")
-    for name, values in zip(("milliseconds", "points", "boxes"), np.transpose(rows), strict=True):
+    names = ("first, ms", "later, ms", "points", "boxes")
+    for name, values in zip(names, np.transpose(rows), strict=True):
         low, high = np.percentile(values, [5, 95])
         print(f"{name:<15}{values.mean():9.1f}{low:9.1f}{high:9.1f}")
 

@@ -22,16 +22,20 @@ def random_field(rng: np.random.Generator) -> np.ndarray:
 
 
 @inlined
-def noise(field: np.ndarray, x: float, y: float, z: float, per_metre: float) -> tuple:
-    """The field's four values at a point, with so many nodes to the metre."""
-    x, y, z = (x + 99) * per_metre, (y + 99) * per_metre, (z + 99) * per_metre
-    i, j, k = int(x), int(y), int(z)
-    corner = ((i & NODES - 1) * SIDE + (j & NODES - 1)) * SIDE + (k & NODES - 1)
-    return _trilinear(field, corner, np.float32(x - i), np.float32(y - j), np.float32(z - k))
+def noise(field: np.ndarray, xyz: np.ndarray, per_metre: float, values: np.ndarray) -> None:
+    """Write the values (N, CHANNELS) at points (N, 3), with so many nodes to the metre."""
+    coordinates = xyz.reshape(-1)
+    nodes, fractions = np.empty(xyz.size, np.int32), np.empty(xyz.size, np.float32)
+    for n in range(xyz.size):
+        position = (coordinates[n] + 99) * per_metre
+        nodes[n], fractions[n] = np.int32(position) & (NODES - 1), position - np.floor(position)
+    for n in range(len(xyz)):
+        corner = (nodes[3 * n] * SIDE + nodes[3 * n + 1]) * SIDE + nodes[3 * n + 2]
+        u, v, w = fractions[3 * n], fractions[3 * n + 1], fractions[3 * n + 2]
+        values[n, 0], values[n, 1], values[n, 2], values[n, 3] = _trilinear(field, corner, u, v, w)
 
 
-@intrinsic
-def _trilinear(typing: Any, field: Any, corner: Any, u: Any, v: Any, w: Any) -> Any:
+def _define_trilinear(typing: Any, field: Any, corner: Any, u: Any, v: Any, w: Any) -> Any:
     """Blend the eight nodes from `corner` on, with the channels in one vector register.
 
     Numba vectorises loops only, and would blend the channels one at a time.
@@ -54,3 +58,6 @@ def _trilinear(typing: Any, field: Any, corner: Any, u: Any, v: Any, w: Any) -> 
         return context.make_tuple(builder, signature.return_type, channels)
 
     return types.UniTuple(types.float32, CHANNELS)(field, corner, u, v, w), generate
+
+
+_trilinear: Any = intrinsic(_define_trilinear)

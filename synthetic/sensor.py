@@ -1,17 +1,18 @@
 """Turns depth images into points, with a real sensor's faults."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .item import LOSS, PITCH, SOFT, YAW
 from .jit import inlined, kernel
-from .noise import noise
+from .noise import CHANNELS, noise
 from .raycast import axes, f32, render, u64
 
 CLOSEST = 0.4
 CELL_BITS = 22  # cells are hashed to this many bits; a rare clash only loses a point
 NO_RETURN = 1 << CELL_BITS  # the cell of a pixel that gives no point
+BLOCK = 256  # points whose noise is found together, few enough to stay in the first-level cache
 
 
 class Sensor(NamedTuple):
@@ -106,7 +107,7 @@ def _capture(
 ) -> int:
     """Fuse every view into the cloud, and return its count of points."""
     us, vs = image.u[: sensor.columns], image.v[:: sensor.columns]
-    count, state = np.int64(0), np.int64(1)
+    count, state = 0, 1
     for n in range(len(eyes)):
         render(parts, frames, eyes[n], cameras[n], us, vs, sensor.reach, image.depth, image.hit)
         state = _roll(image, sensor, dice, state)
@@ -136,7 +137,8 @@ def _unproject(image: _Image, sensor: Sensor, eye: np.ndarray, camera: np.ndarra
     steepest, width = sensor.steepest * 2 * sensor.half_width / sensor.columns, u64(sensor.columns)
     scale = 1 / sensor.spacing if sensor.spacing else 0.0
     for n in range(u64(len(depth) - sensor.columns)):
-        part, t, luck, other = hit[n], np.float64(depth[n]), lucks[n], others[n]
+        part, luck, other = hit[n], lucks[n], others[n]
+        t: Any = np.float64(depth[n])
         across, above = depth[n + u64(1)] - t, depth[n + width] - t
         edge = max(abs(across), abs(above)) > steepest * t * (0.6 + other)
         flying = edge & (luck < sensor.flying) & (abs(across + above) <= 1)
@@ -158,7 +160,7 @@ def _row(matrix: np.ndarray, i: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _cell(x: float, y: float, z: float, scale: float) -> int:
+def _cell(x: float, y: float, z: float, scale: float) -> np.integer:
     i, j, k = np.int32((x + 99) * scale), np.int32((y + 99) * scale), np.int32((z + 99.01) * scale)
     # Scrambled, or clashes would stamp one object's shape as a hole into another.
     mixed = ((i * 73856093) ^ (j * 19349663) ^ (k * 83492791)) & 0x7FFFFFFF
@@ -178,8 +180,8 @@ def _fuse(image: _Image, sensor: Sensor, cloud: _Cloud, count: int) -> int:
         filled[byte] = before | (fused << bit)
         found += ~before >> bit & 1
     for i in range(found):
-        n, row = u64(cells[i]), u64(count + i)
-        xyz[row, 0], xyz[row, 1], xyz[row, 2], source[row] = xs[n], ys[n], zs[n], hit[n]
+        new, row = u64(cells[i]), u64(count + i)
+        xyz[row, 0], xyz[row, 1], xyz[row, 2], source[row] = xs[new], ys[new], zs[new], hit[new]
     return count + found
 
 
@@ -194,15 +196,19 @@ def _weather(
 ) -> int:
     """Wrinkle and bend the surfaces, and eat holes into them. Returns how many points are left."""
     count, warp, (west, south, east, north, top) = u64(0), f32(sensor.warp), sensor.limits
-    for n in range(len(xyz)):
-        x, y, z, p = xyz[n, 0], xyz[n, 1], xyz[n, 2], source[n]
-        fine, coarse = noise(field, x, y, z, 8.0), noise(field, x, y, z, 1.9)
-        margin = min(x - west, y - south, east - x, north - y, top - z)
-        within = margin >= f32(0.2) * coarse[0] + f32(0.04) * fine[0]
-        solid = f32(2.6) * coarse[3] + f32(1.6) * fine[3] <= thresholds[p]
-        bump, source[count] = bumps[p], p
-        xyz[count, 0] = x + fine[0] * bump + coarse[0] * warp
-        xyz[count, 1] = y + fine[1] * bump + coarse[1] * warp
-        xyz[count, 2] = z + fine[2] * bump + coarse[2] * warp
-        count += u64(within & solid)  # a lost point is overwritten by the next
-    return count
+    fine, coarse = np.empty((BLOCK, CHANNELS), f32), np.empty((BLOCK, CHANNELS), f32)
+    for start in range(0, len(xyz), BLOCK):
+        block, parts = xyz[start : start + BLOCK], source[start : start + BLOCK]
+        noise(field, block, 8.0, fine)
+        noise(field, block, 1.9, coarse)
+        for n in range(len(block)):
+            x, y, z, p = block[n, 0], block[n, 1], block[n, 2], parts[n]
+            margin = min(x - west, y - south, east - x, north - y, top - z)
+            within = margin >= f32(0.2) * coarse[n, 0] + f32(0.04) * fine[n, 0]
+            solid = f32(2.6) * coarse[n, 3] + f32(1.6) * fine[n, 3] <= thresholds[p]
+            bump, source[count] = bumps[p], p
+            xyz[count, 0] = x + fine[n, 0] * bump + coarse[n, 0] * warp
+            xyz[count, 1] = y + fine[n, 1] * bump + coarse[n, 1] * warp
+            xyz[count, 2] = z + fine[n, 2] * bump + coarse[n, 2] * warp
+            count += u64(within & solid)  # a lost point is overwritten by the next
+    return int(count)

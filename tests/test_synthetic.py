@@ -122,10 +122,10 @@ def test_the_shuffle_is_numpys(count):
 def test_noise_blends_a_repeating_grid():
     field, rng = random_field(np.random.default_rng(0)), np.random.default_rng(0)
     grid, points = rng.standard_normal((16**3, 4), np.float32), rng.uniform(-9, 9, (300, 3))
-    at = numba.njit(lambda field, x, y, z: noise(field, x, y, z, 1.9))
+    found = np.empty((300, 4), np.float32)
+    numba.njit(lambda *arguments: noise(*arguments))(field, points, 1.9, found)
     nodes, channels = (points.T + 99) * 1.9, grid.T.reshape(4, 16, 16, 16)
     expected = [map_coordinates(values, nodes, order=1, mode="grid-wrap") for values in channels]
-    found = [at(field, *point) for point in points]
     np.testing.assert_allclose(found, np.transpose(expected), atol=1e-5)
 
 
