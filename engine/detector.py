@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, Self, overload
 
@@ -111,11 +112,8 @@ class Detector:
         if not isinstance(source, np.ndarray | str | os.PathLike):
             raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
         readable = source if isinstance(source, np.ndarray) else Path(source)
-        return load_scan(readable, options, scale=self.card.scale, judge=self._confidence)
-
-    def _confidence(self, scan: Scan) -> float:
-        """Roughly how many objects are found beyond doubt. A room on its side has few."""
-        return float(np.sum(self.detect(scan, conf_thresh=0.3).scores ** 4))
+        judge = partial(count_sure_objects, device=self.device) if self.card.scale == 1 else None
+        return load_scan(readable, options, scale=self.card.scale, judge=judge)
 
     def detect(
         self,
@@ -200,6 +198,19 @@ class Detector:
         if evidence is not None and number == 0:
             evidence.append(_evidence(output, frame, proposals.numpy()))
         return Objects(frame.boxes_out(boxes.numpy()), labels.numpy(), scores.numpy())
+
+
+def count_sure_objects(scan: Scan, device: torch.device) -> float:
+    """Roughly how many objects the bundled weights are sure of. A room on its side has few.
+
+    Other weights are no judge of this: the papers' VoteNet is as sure of a room on its side.
+    """
+    return float(np.sum(_bundled(device).detect(scan, conf_thresh=0.3).scores ** 4))
+
+
+@cache
+def _bundled(device: torch.device) -> Detector:
+    return Detector.load(device=device)
 
 
 def _evidence(output: Output, frame: Frame, chosen: np.ndarray) -> Evidence:

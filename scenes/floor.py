@@ -40,49 +40,55 @@ class Floor(NamedTuple):
 
 def find_floor(xyz: np.ndarray) -> Floor | None:
     """The level surface of (N, 3) points that most outweighs all that is lower, if any does."""
-    z = xyz[:, 2]
-    voxels = _voxels(xyz)
-    surfaces = _level_surfaces(voxels, np.zeros(voxels.max(axis=1) + BORDER + 1, np.int32))
-    sizes = np.bincount(surfaces)
+    z, voxels = np.ascontiguousarray(xyz[:, 2]), _voxels(xyz)
+    shape = voxels.max(axis=1) + BORDER + 1
+    surfaces = _level_surfaces(voxels, np.zeros(shape, np.int32))
+    columns = voxels[0] * shape[1] + voxels[1]  # of the grid, as seen from above
     lowest = np.partition(z, len(z) // 100)[len(z) // 100]
+
     main, bottom, best_lead, wide = None, 0.0, 0, []
-    for number in np.argsort(-sizes[1:], kind="stable")[:CANDIDATES] + 1:
+    for number in np.argsort(-np.bincount(surfaces)[1:], kind="stable")[:CANDIDATES] + 1:
         rows = np.flatnonzero(surfaces == number)
         low = float(np.sort(z[rows])[len(rows) // 20]) - UNDER
-        if is_wide := _is_a_wide_floor(z, voxels, rows):
+        if is_wide := _is_a_wide_floor(z, columns, rows):
             wide.append(rows)
         # A single view may show a bed or a table, and next to nothing of the floor under it.
         could_be_furniture = not is_wide and 0 < low - lowest < TALLEST_TABLE
         lead = len(rows) - np.count_nonzero(z < low)
         if lead > best_lead and not could_be_furniture:
             main, bottom, best_lead = rows, low, lead
-    if main is None:
-        return None
+    return None if main is None else Floor(main, bottom, _steps(xyz, columns, main, wide))
 
-    rises = [float(z[rows].mean() - z[main].mean()) for rows in wide]
-    levels = [level for level in zip(wide, rises, strict=True) if abs(level[1]) > LEAST_STEP]
-    if not levels:
-        return Floor(main, bottom, None)
-    levels = sorted([*levels, (main, 0.0)], key=lambda level: level[1])
+
+def _is_a_wide_floor(z: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> bool:
+    """Unlike a table or a ceiling, a floor is wide, has things on it, and has little beneath it."""
+    if np.count_nonzero(np.bincount(columns[rows])) * CELL**2 < LEAST_LEVEL:
+        return False
+    heights = z[np.isin(columns, columns[rows], kind="table")] - z[rows].mean()
+    above, beneath = (np.count_nonzero(side * heights > LEAST_STEP) for side in (1, -1))
+    return above > max(2 * beneath, len(rows) / 4)
+
+
+def _steps(
+    xyz: np.ndarray, columns: np.ndarray, main: np.ndarray, floors: list[np.ndarray]
+) -> Steps | None:
+    """The main floor with those that lie beside it at other heights, if there are any."""
+    z, levels = xyz[:, 2], [(main, 0.0)]
+    for rows in floors:
+        rise = float(z[rows].mean() - z[main].mean())
+        # One that is over or under the main floor is a gallery, or the ceiling of the room below.
+        if abs(rise) > LEAST_STEP and np.isin(columns[rows], columns[main]).mean() < 0.2:
+            levels.append((rows, rise))
+    if len(levels) == 1:
+        return None
+    levels.sort(key=lambda level: level[1])
     # Furniture hides a floor's edge, but all that is lower than the second level is on the first.
     first, second = (z[rows].mean() for rows, _ in levels[:2])
     levels.append((np.flatnonzero((z > first) & (z < second - LEAST_STEP / 2)), levels[0][1]))
-    steps = Steps(
+    return Steps(
         np.concatenate([xyz[rows, :2] for rows, _ in levels]),
         np.concatenate([np.full(len(rows), rise) for rows, rise in levels]),
     )
-    return Floor(main, bottom, steps)
-
-
-def _is_a_wide_floor(z: np.ndarray, voxels: np.ndarray, rows: np.ndarray) -> bool:
-    """Unlike a table or a ceiling, a floor is wide, has things on it, and has little beneath it."""
-    footprint = np.zeros(voxels[:2].max(axis=1) + 1, bool)
-    footprint[voxels[0, rows], voxels[1, rows]] = True
-    if footprint.sum() * CELL**2 < LEAST_LEVEL:
-        return False
-    heights = z[footprint[voxels[0], voxels[1]]] - z[rows].mean()
-    above, beneath = (np.count_nonzero(side * heights > LEAST_STEP) for side in (1, -1))
-    return above > max(2 * beneath, len(rows) / 4)
 
 
 def _voxels(xyz: np.ndarray) -> np.ndarray:

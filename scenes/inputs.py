@@ -9,7 +9,7 @@ import torch
 from ..utils.boxes import turn
 from ..utils.errors import InputError
 from ..utils.jit import compiled
-from .floor import Steps, find_floor
+from .floor import LEAST_STEP, Steps, find_floor
 from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
@@ -119,7 +119,9 @@ def sample_points(
         if floor.bottom > 0:
             origin[2] = _percentile(z[z >= origin[2] + floor.bottom * scale])
         heights = seen[:, 2] if steps is None else seen[:, 2] - steps.rise_at(seen)
-        rows = rows[heights >= floor.bottom]
+        # The lowest edge of a warped floor may dip a little under it, and is best left whole.
+        if heights.min() < floor.bottom - LEAST_STEP:
+            rows = rows[heights >= floor.bottom]
     if training and len(rows) > config.num_point:
         rows = rows[_around_the_first(xyz.take(rows, axis=0), config.num_point)]
     rows = np.append(rows, rows[:1].repeat(max(0, config.num_point - len(rows))))

@@ -79,6 +79,12 @@ def test_a_conference_table_and_a_ceiling_are_not_levels():
     assert sampled(np.r_[ROOM, table, ceiling]).frame.steps is None
 
 
+def test_the_ceiling_of_the_room_below_is_not_a_level():
+    below = np.random.default_rng(0).uniform((-3, -2.5, -0.41), (1, 2.5, -0.4), (2500, 3))
+    sample = sampled(np.r_[ROOM, below])
+    assert sample.frame.steps is None and sample.frame.origin[2] == pytest.approx(0, abs=0.015)
+
+
 @pytest.mark.parametrize("rise", [0.4, 1.0, -0.7])
 def test_a_split_level_room_is_seen_on_one_level_and_its_boxes_go_back(rise):
     xyz = ROOM + np.outer(ROOM[:, 0] > -0.5, (0, 0, rise))

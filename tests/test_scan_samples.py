@@ -162,6 +162,15 @@ def test_one_room_in_any_frame_gives_the_same_boxes(detect, lounge, tmp_path, ca
     assert_same_confident_boxes(moved_back, expected, 0.001)
 
 
+@pytest.mark.parametrize("room", ROOMS[:2])
+@pytest.mark.parametrize("degrees", [(0, 90), (180, 0)], ids=["x up", "upside down"])
+def test_a_real_room_is_stood_upright_whatever_the_weights(samples, detect, room, degrees):
+    rotation = Rotation.from_euler("xy", degrees, degrees=True)
+    xyz = rotation.apply(read_points(samples / f"labelled/val/{room}.ply").xyz)
+    up = detect.read(xyz, ScanOptions()).transform[2, :3]
+    np.testing.assert_allclose(up, rotation.apply((0, 0, 1)), atol=1e-9)
+
+
 @pytest.mark.slow
 def test_a_pitched_room_gives_its_objects_in_the_files_frame(detect, lounge):
     xyz, _, expected = lounge

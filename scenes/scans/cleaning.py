@@ -10,6 +10,7 @@ STRAY_COMPANY = 100  # far points this many together are part of the scan
 SPARSE = 0.1  # of the density that four points in five exceed
 LEAST_FLOATING = 0.005  # a smaller share does no harm, and a clean scan is best left whole
 ON_SURFACES = 0.25  # sparse points of which so many lie flat were scanned from something
+SURVEYED = 50_000  # points, which are enough to show whether any float
 MOST_CELLS = 100_000
 CROWDED = 16  # times the usual density
 NEVER_THINNED = 20_000  # points, which a detector would take whole
@@ -53,6 +54,8 @@ def has_company(xyz: np.ndarray, reach: float) -> np.ndarray:
 
 def attached(xyz: np.ndarray) -> np.ndarray | None:
     """All but the floating points: those with few neighbours that lie on no surface."""
+    if len(xyz) > 2 * SURVEYED and attached(sample(xyz, SURVEYED).T) is None:
+        return None
     low, high = span(sample(xyz, 1024), 0.05)
     area = (high - low) @ np.roll(high - low, 1)
     if area == 0:

@@ -94,7 +94,7 @@ def find_transform(
     floor = shape.floor(rotation) if options.level or options.up is None else None
     is_level = floor is not None and floor.is_level
     if options.up is None and not (is_level and is_plainly_upright(rotation @ shape.axes)):
-        assumed, (up, pose) = up, choose_up(shape, up, confidence)
+        assumed, (up, pose) = up, choose_up(shape, up, is_level, confidence)
         if up != assumed:
             rotation = rotation_to_z(np.array(AXES[up]))
             floor = shape.floor(rotation)
@@ -145,7 +145,9 @@ def check_for_a_miniature(shape: Shape, confidence: Confidence | None) -> None:
         logger.warning(message)
 
 
-def choose_up(shape: Shape, assumed: Up, confidence: Confidence | None) -> tuple[Up, Pose]:
+def choose_up(
+    shape: Shape, assumed: Up, is_level: bool, confidence: Confidence | None
+) -> tuple[Up, Pose]:
     """The pose that the evidence favours, and its axis. The assumed one wins a close contest."""
     given = shape.pose_along(assumed)
     rivals = [pose for pose in shape.poses if pose is not given and pose.is_furnished]
@@ -159,15 +161,14 @@ def choose_up(shape: Shape, assumed: Up, confidence: Confidence | None) -> tuple
     leads = np.array([odds(pose, axis, assumed) for pose, axis in zip(rivals, axes, strict=True)])
     leads -= odds(given, assumed, assumed)
     # The corner of a room, lying on its wall, is a room too. Only its objects tell them apart.
-    could_stand = (
-        given.floor >= LEAST_FLOOR
-        and given.tilt_from(assumed) < 3 * LEVEL
-        and given.height * shape.likely_metres(given.height) < TALL_ROOM * shape.scale
-    )
+    has_floor = is_level or (given.floor >= LEAST_FLOOR and given.tilt_from(assumed) < 3 * LEVEL)
+    height = given.height * shape.likely_metres(given.height)
+    could_stand = has_floor and height < TALL_ROOM * shape.scale
     needed = TO_TURN + FOR_STANDING * could_stand
 
     objects = np.zeros(len(rivals))
-    if confidence is not None:
+    is_settled = could_stand and leads.max() < -FOR_STANDING
+    if confidence is not None and not is_settled:
         own = confidence(shape.upright_in_metres(given))
         if own >= FURNISHED:
             return assumed, given

@@ -14,7 +14,7 @@ from . import cleaning
 from .formats import read_array, read_points
 from .frame import Shape, as_transform, find_transform
 from .options import AXES, DEFAULTS, ScanOptions
-from .sampling import sample, spread_rows
+from .sampling import sample
 from .surface import fill_faces
 from .units import check_precision
 from .upright import rotation_to_z
@@ -22,7 +22,7 @@ from .upright import rotation_to_z
 logger = logging.getLogger(__name__)
 
 MIN_POINTS = 100
-JUDGED_POINTS = 300_000
+JUDGED_POINTS = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +91,7 @@ def load_scan(
     if labelled:
         transform = as_transform(rotation_to_z(np.array(AXES[up])), metres or 1.0)
     else:
-        confidence = partial(_judge_middle, judge, xyz, colors, scale) if judge else None
+        confidence = partial(_judge_middle, judge, xyz, scale) if judge else None
         transform = find_transform(Shape(xyz, metres, scale, name), options, up, confidence)
     if transform is not None:
         xyz = xyz @ transform[:3, :3].T
@@ -108,14 +108,10 @@ def load_scan(
     )
 
 
-def _judge_middle(
-    judge: Judge, xyz: np.ndarray, colors: np.ndarray | None, scale: float, matrix: np.ndarray
-) -> float:
+def _judge_middle(judge: Judge, xyz: np.ndarray, scale: float, matrix: np.ndarray) -> float:
     """The verdict on a room's worth of points, turned and scaled by the (3, 3) matrix."""
-    rows = spread_rows(len(xyz), JUDGED_POINTS)
-    moved = xyz[rows] @ matrix.T
-    few = sample(moved, 512)
+    axes = matrix @ sample(xyz, JUDGED_POINTS)
+    few = sample(axes.T, 512)
     middle = few[:, np.abs(few - np.median(few, axis=1, keepdims=True)).sum(axis=0).argmin()]
-    offsets = np.abs(moved - middle)
-    near = np.maximum(np.maximum(offsets[:, 0], offsets[:, 1]), offsets[:, 2]) < ROOM / 2 * scale
-    return judge(Scan(xyz=moved[near], colors=None if colors is None else colors[rows][near]))
+    is_near = np.abs(axes - middle[:, None]).max(axis=0) < ROOM / 2 * scale
+    return judge(Scan(xyz=axes.T[is_near]))

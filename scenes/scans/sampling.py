@@ -6,20 +6,15 @@ GOLDEN = (5**0.5 - 1) / 2
 
 
 def sample(xyz: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` points as float64 (3, count), the order in which NumPy reduces fastest."""
-    rows = spread_rows(len(xyz), count)
-    return np.array([values[rows] for values in xyz.T], np.float64)
-
-
-def spread_rows(total: int, count: int) -> np.ndarray | slice:
-    """Up to `count` of `total` rows.
+    """Up to `count` points as float64 (3, count), the order in which NumPy reduces fastest.
 
     Steps of the golden ratio cover the rows evenly, and cannot fall in step with a scanner's lines.
     """
-    if total <= count:
-        return slice(None)
+    if len(xyz) <= count:
+        return np.array(xyz.T, np.float64, order="C")
     steps = np.arange(count) * GOLDEN
-    return ((steps - np.floor(steps)) * total).astype(np.intp)
+    rows = ((steps - np.floor(steps)) * len(xyz)).astype(np.intp)
+    return np.array([values[rows] for values in xyz.T], np.float64)
 
 
 def span(values: np.ndarray, share: float = 0.01) -> tuple[np.ndarray, np.ndarray]:
