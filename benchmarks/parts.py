@@ -130,8 +130,9 @@ def attention_kernel(_: Path) -> None:
 
 def _attend_with_padded_heads(*inputs: Tensor) -> Tensor:
     """PyTorch's blocked CPU kernel needs queries and keys that are as wide as the values."""
-    heads = (nn.functional.pad(x, (0, inputs[2].shape[2] - x.shape[2]))[:, None] for x in inputs)
-    return nn.functional.scaled_dot_product_attention(*heads, scale=1)
+    width = inputs[2].shape[2]
+    queries, keys, values = (nn.functional.pad(x, (0, width - x.shape[2]))[:, None] for x in inputs)
+    return nn.functional.scaled_dot_product_attention(queries, keys, values, scale=1)
 
 
 def _forward_and_backward(function: Callable[..., Tensor], inputs: list[Tensor]) -> None:

@@ -110,6 +110,21 @@ def test_a_compiled_step_has_the_eager_gradients_and_statistics():
 
 
 @pytest.mark.slow
+def test_the_compiler_stays_out_of_the_kernels_where_a_graph_breaks(monkeypatch):
+    traced, pack_balls = [], cpu.pack_balls
+
+    def noting(*arguments):
+        traced.append(torch.compiler.is_dynamo_compiling())
+        return pack_balls(*arguments)
+
+    monkeypatch.setattr(cpu, "pack_balls", noting)
+    layer, xyz = Layers().narrow, cloud(0)
+    found = torch.compile(layer, backend="eager")(xyz, xyz[..., :0], xyz)
+    assert traced == [False]
+    torch.testing.assert_close(found, layer(xyz, xyz[..., :0], xyz))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("gradients", [False, True])
 def test_a_saved_export_takes_other_numbers_of_scenes_and_points(gradients):
     layers, file = Layers().eval(), io.BytesIO()

@@ -24,7 +24,8 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     if function is None:
         return partial(compiled, **options)
     # No kernel is called through a C pointer, so none needs a wrapper for that.
-    kernel: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    options = {"nogil": True, "no_cfunc_wrapper": True} | options
+    kernel: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # Numba found no folder to write to
         kernel._cache = _Cache(function)
     _notice.kernels.add(kernel)

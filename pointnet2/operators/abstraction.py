@@ -108,8 +108,8 @@ def pool_backward(
 
 @gradient_of(pool, keep=lambda inputs, output: (*inputs, output[1]))
 def _pool(backend: str, balls: list[Tensor], *arguments: Any) -> Any:
-    *kept, d_best, _, d_total, d_gram = arguments
-    gradients = pool_backward(backend, balls, *kept, d_best, d_total, d_gram)
+    z2, act, weight, winners, d_best, _, d_total, d_gram = arguments
+    gradients = pool_backward(backend, balls, z2, act, weight, winners, d_best, d_total, d_gram)
     return None, [None] * len(balls), *gradients
 
 

@@ -55,6 +55,9 @@ def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Funct
 
 
 def run_kernel(name: str, backend: str, *arguments: Any) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        # After a graph break, the compiler would otherwise follow the call into Numba or Triton.
+        return _run_untraced(name, backend, *arguments)
     kernel = getattr(load_backend(backend), name)
     first = arguments[0] if isinstance(arguments[0], Tensor) else tree_leaves(arguments[0])[0]
     if backend != "numba" or first.is_cpu:
@@ -63,6 +66,9 @@ def run_kernel(name: str, backend: str, *arguments: Any) -> Any:
         raise InputError("A CUDA graph cannot hold searches that run on the CPU. Omit --capture.")
     results = run_kernel(name, backend, *tree_map_only(Tensor, lambda x: x.cpu(), arguments))
     return tree_map_only(Tensor, lambda x: x.to(first.device), results)
+
+
+_run_untraced = torch._disable_dynamo(run_kernel)  # imports the compiler only when it is called
 
 
 def _contiguous(value: Any) -> Any:
