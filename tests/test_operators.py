@@ -99,7 +99,9 @@ def test_the_moments_have_a_gradient_of_their_own():
 
 
 @pytest.mark.slow
-def test_a_compiled_step_has_the_eager_gradients_and_statistics():
+def test_a_compiled_step_has_the_eager_gradients_and_statistics(monkeypatch):
+    if torch.__version__ < (2, 13):
+        monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
     eager = Layers()
     twin = copy.deepcopy(eager)
     for layers in eager, torch.compile(twin, backend="aot_eager", fullgraph=True):
