@@ -8,13 +8,12 @@ from harness import evaluate, header, row, run_sections, samples
 
 from votelab import synthetic
 from votelab.engine import Detector
-from votelab.engine.datasets import open_dataset
-from votelab.engine.scoring import class_numbers
+from votelab.engine.datasets import SOURCES, DataOptions, open_scenes
 from votelab.scenes.labels.box_file import write_box_file
 from votelab.scenes.scans import Scan
 from votelab.scenes.scene import SceneSet
-from votelab.utils.boxes import BoxSet, turn
-from votelab.utils.metrics import Comparison, Objects, class_curves, compare
+from votelab.utils.boxes import BoxSet, rotate
+from votelab.utils.metrics import Comparison, class_curves, compare
 
 
 def scores(folder: Path) -> None:
@@ -24,7 +23,7 @@ def scores(folder: Path) -> None:
         ("bundled", "300 simulated"): ["--val_scenes", 300]
     }
     if real := samples():
-        _write_turned(open_dataset("custom", real / "labelled", "val"), folder / "turned/val", 30)
+        _write_turned(_real_rooms(real), folder / "turned/val", 30)
         trained = ["--checkpoint_path", real / "trained/votenet_scannet.tar"]
         for rooms, data in ("3 real", real / "labelled"), ("turned by 30°", folder / "turned"):
             flags = ["--dataset", "custom", "--data_dir", data, "--repeats", 5]
@@ -40,7 +39,7 @@ def passes(_: Path) -> None:
     header("Rooms", "Passes", "mAP@0.25", "mAP@0.5")
     sets = {"100 simulated": synthetic.open_split("val")}
     if real := samples():
-        sets["3 real"] = open_dataset("custom", real / "labelled", "val")
+        sets["3 real"] = _real_rooms(real)
     for name, scenes in sets.items():
         for count in (1, 4, 8):
             judged = _judged(scenes, count)
@@ -60,12 +59,16 @@ def thresholds(_: Path) -> None:
         row(threshold, right / shown, right / objects, 2 * right / (shown + objects))
 
 
+def _real_rooms(samples: Path) -> SceneSet:
+    return open_scenes(SOURCES["custom"], DataOptions(data_dir=samples / "labelled"), "val")
+
+
 def _judged(scenes: SceneSet, count: int) -> list[Comparison]:
     detector, judged = Detector.load(), []
     for scene in map(scenes.read, scenes.names):
         found = detector.detect(Scan(xyz=scene.xyz), 0.01, count)
-        ours = Objects(found.boxes, class_numbers(found.labels, scenes.classes), found.scores)
-        judged.append(compare(ours.take(ours.labels >= 0), Objects(scene.boxes, scene.labels)))
+        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
+        judged.append(compare(found.with_classes(scenes.classes), truth))
     return judged
 
 
@@ -74,13 +77,11 @@ def _write_turned(scenes: SceneSet, folder: Path, degrees: float) -> None:
     angle = torch.tensor(degrees, dtype=torch.float64).deg2rad()
     for scene in map(scenes.read, scenes.names):
         xyz, boxes = (
-            turn(torch.tensor(x).double(), angle).numpy() for x in (scene.xyz, scene.boxes)
+            rotate(torch.tensor(x).double(), angle).numpy() for x in (scene.xyz, scene.boxes)
         )
         boxes[:, 6] += angle.item()
         np.save(folder / f"{scene.name}.npy", xyz)
-        write_box_file(
-            folder / f"{scene.name}.json", BoxSet(boxes, [scenes.classes[i] for i in scene.labels])
-        )
+        write_box_file(folder / f"{scene.name}.json", BoxSet(boxes, scene.labels, scenes.classes))
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def _write_scans(folder: Path, factor: float) -> None:
                 (folder / split).mkdir(parents=True, exist_ok=True)
                 np.save(folder / split / f"{seed}.npy", room.xyz * factor)
                 write_box_file(
-                    folder / split / f"{seed}.json", BoxSet(boxes, [*filter(None, names)])
+                    folder / split / f"{seed}.json", BoxSet.named(boxes, [*filter(None, names)])
                 )
             written += 1
         if written == 8:

@@ -12,13 +12,13 @@ from harness import header, milliseconds, resampled, rooms, row, run_sections, s
 from torch import Tensor, nn
 
 from votelab import pointnet2
-from votelab.engine import Detector
+from votelab.engine import Detector, make_input
 from votelab.engine.devices import pick_device
-from votelab.engine.protocol import PUBLISHED, Protocol, select
-from votelab.models import ATTENTION
+from votelab.engine.inference.postprocessing import PUBLISHED, PostProcessing, detections
+from votelab.models import ATTENTION, Proposals
 from votelab.models.parts import build_part
-from votelab.scenes.inputs import sample_points, with_features
-from votelab.utils.metrics import Objects, class_curves, compare
+from votelab.utils.boxes import BoxSet
+from votelab.utils.metrics import class_curves, compare
 
 DEVICE = pick_device("auto")
 
@@ -71,30 +71,22 @@ def decoding(_: Path) -> None:
     folder = samples()
     detector = Detector.load(folder and folder / "trained/votenet_scannet.tar", DEVICE)
     for name, room in rooms().items():
-        inputs = detector.card.inputs
-        xyz = sample_points(room, inputs, 1, np.random.default_rng(0)).xyz
-        points = torch.tensor(with_features(xyz, None, inputs), device=DEVICE)
-        proposals = detector.model(points[None]).proposals
-
-        def decode(protocol: Protocol, proposals=proposals, points=points) -> None:  # type: ignore[no-untyped-def]
-            detector.model.head.coding.decode(proposals.code)
-            select(proposals, 0, points[:, :3], protocol)
-
-        times = (
-            milliseconds(partial(decode, protocol), 50) for protocol in (PUBLISHED, Protocol())
-        )
-        row(name, proposals.boxes.shape[1], *times)
+        points = make_input(detector.card, room).points.to(DEVICE)
+        proposals = Proposals(*(values[0] for values in detector.model(points[None]).proposals))
+        work = partial(detections, proposals, points[:, :3])
+        times = (milliseconds(partial(work, steps), 50) for steps in (PUBLISHED, PostProcessing()))
+        row(name, len(proposals.boxes), *times)
 
 
 def scoring(_: Path) -> None:
     """ScanNet's validation set at its most: 256 boxes in each of 18 classes, around 15 objects."""
     header("Scenes", "Detections in each", "Both thresholds, s")
-    rng, scenes = np.random.default_rng(0), []
+    rng, scenes, classes = np.random.default_rng(0), [], tuple(map(str, range(18)))
     for _scene in range(312):
         boxes = rng.uniform([0, 0, 0, 0.3, 0.3, 0.3, -3], [6, 6, 1, 2, 1, 1.5, 3], (15, 7))
         near = boxes[rng.integers(15, size=256)] + rng.normal(0, 0.1, (256, 7))
-        found = Objects(near.repeat(18, axis=0), np.arange(4608) % 18, rng.random(4608))
-        scenes.append((found, Objects(boxes, rng.integers(18, size=15))))
+        found = BoxSet(near.repeat(18, axis=0), np.arange(4608) % 18, classes, rng.random(4608))
+        scenes.append((found, BoxSet(boxes, rng.integers(18, size=15), classes)))
 
     def score() -> None:
         comparisons = [compare(*scene) for scene in scenes]

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.io import savemat
 
-from votelab.engine.datasets import DatasetName, open_dataset
+from votelab.engine.datasets import SOURCES, DataOptions, DatasetName, open_scenes
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.tests import downloads
 
@@ -57,7 +57,7 @@ def measure(dataset: DatasetName, source: Path, out: Path) -> tuple[float, float
     prepare(PrepareOptions(dataset=dataset, source=source, data_dir=out / "timed", workers=1))
     preparing = time.perf_counter() - start
 
-    scenes = open_dataset(dataset, out / "timed", "val")
+    scenes = open_scenes(SOURCES[dataset], DataOptions(data_dir=out / "timed"), "val")
     start = time.perf_counter()
     for name in scenes.names:
         scenes.read(name)

@@ -25,14 +25,14 @@ from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.checkpoints import write_weights
 from votelab.engine.devices import pick_device, reuse_memory, uses_bfloat16
-from votelab.engine.recipes import default_config
+from votelab.engine.training import parse_flags
 from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
 from votelab.pointnet2 import plain_layers
 from votelab.scenes.batches import Batches
 
 DEVICE = pick_device("auto")
-PAPER = default_config(recipe="paper", relation="arm3d")
+PAPER = parse_flags(["--recipe", "paper", "--relation", "arm3d"])
 STEPS = 1 if DEVICE.type == "cpu" else 20  # in an epoch
 
 
@@ -88,11 +88,9 @@ def relation(_: Path) -> None:
     """Steps with and without ARM3D take turns, so that both see the same machine."""
     header("Step with ARM3D, ms", "Without", "ARM3D's share, %")
     scenes = synthetic.open_split("train")
-    batches = Batches(
-        scenes=scenes, inputs=PAPER.inputs, scale=1, seed=0, augmentation=PAPER.augmentation
-    )
-    batch, _origins = next(batches.load([range(8)], 0, DEVICE))
-    configs = PAPER, default_config(recipe="paper")
+    batches = Batches(scenes=scenes, inputs=PAPER.inputs, augmentation=PAPER.augmentation)
+    batch = batches((0, range(8))).to(DEVICE)
+    configs = PAPER, parse_flags(["--recipe", "paper"])
     steps = [Step(make_card(config, scenes).build().to(DEVICE), config) for config in configs]
     times = [[milliseconds(partial(step, [batch], 0), 1) for step in steps] for _turn in range(7)]
     with_it, without = np.median(times, axis=0).tolist()

@@ -1,6 +1,6 @@
 """Training, evaluation and detection."""
 
 from ..scenes.scans import ScanOptions
-from .detector import Detector
+from .inference import Detector, make_input
 
-__all__ = ["Detector", "ScanOptions"]
+__all__ = ["Detector", "ScanOptions", "make_input"]

@@ -6,12 +6,21 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, get_args, get_origin
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import tyro
-from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
+from tyro.constructors import (
+    ConstructorRegistry,
+    PrimitiveConstructorSpec,
+    PrimitiveTypeInfo,
+    StructConstructorSpec,
+    StructFieldSpec,
+    StructTypeInfo,
+)
 
 from ..utils.errors import InputError, is_out_of_memory
+from ..utils.parts import Part
 
 Options = TypeVar("Options")
 
@@ -61,10 +70,26 @@ def parse_known(options: type[Options]) -> tuple[Options, list[str]]:
     return _parse(options, return_unknown_args=True)
 
 
+def given_flags(words: Sequence[str]) -> dict[str, str]:
+    """A first look at a command line: the flags that it sets, each with its value as text."""
+    given = {}
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.startswith("--"):
+            flag, equals, value = word.partition("=")
+            given[flag_name(flag)] = value if equals or following.startswith("--") else following
+    return given
+
+
+def flag_name(flag: str) -> str:
+    """The setting that a flag is for. --no_height is for height."""
+    return flag.lstrip("-").replace("-", "_").removeprefix("no_")
+
+
 def _parse(options: type, **settings: Any) -> Any:
     registry, complaint = ConstructorRegistry(), io.StringIO()
     registry.primitive_rule(_comma_separated)
-    style = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+    registry.struct_rule(_part)
+    style = (tyro.conf.OmitArgPrefixes,)
     try:
         with contextlib.redirect_stderr(complaint):
             return tyro.cli(
@@ -86,6 +111,21 @@ def _comma_separated(info: PrimitiveTypeInfo) -> PrimitiveConstructorSpec[Any] |
         instance_from_str=lambda words: tuple(kind(w) for w in words[0].split(",") if w),
         is_instance=lambda value: isinstance(value, tuple),
         str_from_instance=lambda value: [",".join(map(str, value))],
+    )
+
+
+def _part(info: StructTypeInfo) -> StructConstructorSpec | None:
+    """A part shows the flags of its class, which must have been chosen before the parsing."""
+    part = info.default
+    if not isinstance(part, Part):
+        return None
+    choices = f"{', '.join(part.choices)}, or MODULE:CLASS for your own."
+    fields = [StructFieldSpec(part.flag, str, part.name, choices)]
+    if part.config is not None:
+        settings: Any = Annotated[type(part.config), tyro.conf.arg(name="")]  # shares our heading
+        fields.append(StructFieldSpec("settings", settings, part.config))
+    return StructConstructorSpec(
+        lambda settings=None, **_: replace(part, config=settings), tuple(fields)
     )
 
 

@@ -1,18 +1,21 @@
 """Everything that describes a training run. Each field is a flag of train.py."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+import math
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from ..models import LossConfig, ModelConfig
+import tyro
+
+from ..models import DETECTOR, DetectionModel
 from ..scenes.augmentation import Augmentation
 from ..scenes.inputs import InputConfig
 from ..utils.errors import InputError, require_at_least, require_fractions
-from .datasets import DatasetName
-from .devices import Precision
+from ..utils.parts import Part
+from .datasets import DataOptions, DatasetName
+from .devices import DeviceOptions, Precision
 
-Recipe = Literal["paper", "modern"]
+RecipeName = Literal["paper", "modern", "fine_tune"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,11 @@ class Schedule:
     """The optimiser and its schedules."""
 
     max_epoch: int | None = 180
-    """Epochs in all. None: as many as suit the number of scenes."""
+    """Epochs in all. None: enough to see scene_budget scenes, and at least min_epochs."""
+    scene_budget: int = 4000
+    """The scenes to see, where max_epoch is None."""
+    min_epochs: int = 1
+    """The fewest epochs, where max_epoch is None."""
     batch_size: int = 8
     """Scenes for each step, over all processes."""
     half_batch_epochs: int = 0
@@ -29,6 +36,8 @@ class Schedule:
     """muon is for the hidden matrices, with AdamW for the rest."""
     learning_rate: float = 0.001
     """The highest rate."""
+    output_rate: float = 1.0
+    """How many times faster the output layers learn, which new classes need."""
     weight_decay: float = 0.0
     """An L2 term inside adam; decoupled with muon."""
     lr_schedule: Literal["steps", "cosine"] = "steps"
@@ -43,35 +52,57 @@ class Schedule:
     """Epochs between changes of that weight."""
     bn_decay_rate: float = 0.5
     """The factor at each change."""
+    freeze: tuple[str, ...] = ()
+    """Parts of the network that do not learn, such as backbone."""
+    freeze_norms: bool = False
+    """The norms keep the statistics that they start with, and ignore each batch's."""
     accumulate: int = 1
     """Split each step into this many passes, to save memory. Norms then see smaller batches."""
     sync_norm: bool = False
     """Under torchrun, take the norms' statistics over all processes."""
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "max_epoch", "batch_size", "bn_decay_step", "accumulate")
-        require_at_least(0, self, "learning_rate", "weight_decay")
+        require_at_least(1, self, "max_epoch", "scene_budget", "min_epochs", "batch_size")
+        require_at_least(1, self, "bn_decay_step", "accumulate")
+        require_at_least(0, self, "learning_rate", "output_rate", "weight_decay")
+        require_at_least(0, self, "half_batch_epochs")
         require_fractions(self, "bn_momentum", "bn_decay_rate")
-        if self.lr_decay_steps and self.lr_schedule != "steps":
-            raise InputError("--lr_decay_steps goes with --lr_schedule steps.")
-        if len(self.lr_decay_steps) != len(self.lr_decay_rates):
+        if self.lr_schedule == "steps" and len(self.lr_decay_steps) != len(self.lr_decay_rates):
             raise InputError("Give --lr_decay_rates one factor for each of --lr_decay_steps.")
+
+    def unused(self) -> dict[str, str]:
+        needs: dict[str, str] = {}
+        if self.max_epoch is not None:
+            needs |= dict.fromkeys(("scene_budget", "min_epochs"), "--max_epoch None")
+        if self.lr_schedule != "steps":
+            needs |= dict.fromkeys(("lr_decay_steps", "lr_decay_rates"), "--lr_schedule steps")
+        if self.bn_decay_rate == 1:
+            needs["bn_decay_step"] = "a --bn_decay_rate below 1"
+        if self.freeze_norms:
+            flags = "bn_momentum", "bn_decay_step", "bn_decay_rate", "sync_norm"
+            needs |= dict.fromkeys(flags, "--no_freeze_norms")
+        return needs
+
+    def epochs(self, scenes: int) -> int:
+        """For an epoch of so many scenes."""
+        return self.max_epoch or max(self.min_epochs, math.ceil(self.scene_budget / scenes))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Running:
+class RunOptions:
     """How the run is carried out. These may change when it is resumed."""
 
+    config: Path | None = None
+    """Take flags from a TOML file, or from an earlier run's run.json. The command line wins."""
     log_dir: Path = Path("log")
     """Where the run is kept. Running the same command again carries on from there."""
     overwrite: bool = False
-    """Delete the run in log_dir, and nothing else there, and start again."""
+    """Replace the run in log_dir, and nothing else there."""
     checkpoint_path: Path | None = None
     """Carry on from this checkpoint, if log_dir has none yet."""
-    device: str = "auto"
-    """cpu, cuda, cuda:1, mps, or auto."""
-    gpu: int | None = None
-    """Short for --device cuda:N."""
+    imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
+    """Your own modules that a checkpoint or a run.json may import."""
+    hardware: DeviceOptions = DeviceOptions()
     workers: int | None = None
     """Processes that load scenes. None: as many as the device leaves cores for."""
     eval_every: int = 10
@@ -84,6 +115,7 @@ class Running:
     """Replay each step as a CUDA graph."""
     plain: bool = False
     """Compute every layer as its paper writes it. It is slower and gives the same results."""
+    given: tyro.conf.Suppress[tuple[str, ...]] = ()  # the flags that the user set
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "eval_every")
@@ -93,47 +125,39 @@ class Running:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    """Train a detector. Defaults follow the data set, recipe, model, relation and --init_from."""
+    """Train a detector. The defaults, and the flags that there are, follow from the data set, the
+    recipe, the parts and --init_from that you give with --help."""
 
     dataset: DatasetName = "synthetic"
     """synthetic needs no download."""
-    data_dir: Path | None = None
-    """The prepared data, or a folder of your own labelled scans."""
-    use_sunrgbd_v2: bool = False
-    """SUN RGB-D's corrected labels. The papers use v1."""
+    data: DataOptions = DataOptions()
     train_scenes: int | None = None
     """Use only this many training scenes; on synthetic, simulate this many."""
     val_scenes: int | None = None
     """The same, for validation."""
-    recipe: Recipe = "modern"
-    """paper is the authors' released behaviour; modern learns far faster."""
-    init_from: Path | None = None
-    """Weights to fine-tune, or `bundled`. Their classes need not be yours."""
+    recipe: RecipeName = "modern"
+    """paper is the authors' released behaviour, and modern learns far faster. fine_tune is the
+    default with --init_from."""
+    init_from: str | None = None
+    """Weights to start from, or `bundled`. Their classes need not be yours."""
+    keep_classes: bool = False
+    """The classes of --init_from stay beside the data's, and are rehearsed on simulated rooms."""
     seed: int = 0
     """Fixes the initial weights and every random draw."""
     precision: Precision = "auto"
     """auto is bf16 where the hardware has it."""
-    model: ModelConfig
-    inputs: InputConfig
-    augmentation: Augmentation
-    loss: LossConfig
-    schedule: Schedule
-    running: Running = Running()
+    model: Part[DetectionModel] = DETECTOR
+    inputs: InputConfig = InputConfig()
+    augmentation: Augmentation = Augmentation()
+    schedule: Schedule = Schedule()
+    run: RunOptions = RunOptions()
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "train_scenes", "val_scenes")
         require_at_least(0, self, "seed")
-        if {len(self.loss.semantic_weights), len(self.loss.spatial_weights)} != {2}:
-            raise InputError("--semantic_weights and --spatial_weights each take two numbers.")
 
-
-def flags_of(config: Any) -> Iterator[tuple[str, Any]]:
-    """Every flag of a nested configuration, with a value that JSON keeps as it is."""
-    for field in fields(config):
-        value = getattr(config, field.name)
-        if is_dataclass(value):
-            yield from flags_of(value)
-        elif isinstance(value, tuple):
-            yield field.name, ",".join(map(str, value))
-        else:
-            yield field.name, str(value) if isinstance(value, Path) else value
+    def unused(self) -> dict[str, str]:
+        needs = {} if self.inputs.use_color else {"recolor": "--use_color"}
+        if self.init_from is None:
+            needs |= dict.fromkeys(("keep_classes", "freeze", "freeze_norms"), "--init_from")
+        return needs

@@ -1,7 +1,6 @@
 """The table of data sets, and the checks that opening any of them shares."""
 
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from .. import scannet, sunrgbd, synthetic
@@ -18,7 +17,6 @@ __all__ = [
     "DatasetName",
     "Source",
     "check_labels",
-    "open_dataset",
     "open_scenes",
     "refuse_unused",
 ]
@@ -57,19 +55,6 @@ def open_scenes(
             "Add some, or give another --data_dir."
         )
     return replace(scenes, names=scenes.names[:count])
-
-
-def open_dataset(
-    name: DatasetName,
-    data_dir: Path | None,
-    split: Split,
-    *,
-    sunrgbd_v2: bool = False,
-    count: int | None = None,
-) -> SceneSet:
-    """`open_scenes`, from a data set's name and folder."""
-    options = DataOptions(data_dir=data_dir, use_sunrgbd_v2=sunrgbd_v2)
-    return open_scenes(SOURCES[name], options, split, count)
 
 
 def refuse_unused(

@@ -89,7 +89,7 @@ def _draw(scenes: SceneSet, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in tqdm(scenes.names, desc="drawing", unit="scan", disable=None):
         scene = scenes.read(name)
-        truth = BoxSet(scene.boxes, [scenes.classes[label] for label in scene.labels])
+        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
         figure = draw_scene(scene.xyz, scene.colors, None, truth, title=name)
         # Not <name>.png, which could be the scan itself.
         with atomic_write(folder / f"{name}.labels.png") as file:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 from torch import distributed
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 
@@ -39,6 +40,16 @@ def rank() -> int:
 def is_first() -> bool:
     """Only the first process writes and reports."""
     return rank() == 0
+
+
+def share(items: int) -> range:
+    """The numbers of the items that this process sees to."""
+    return range(rank(), items, count())
+
+
+def progress_bar(title: str, scenes: int, done: int = 0) -> tqdm:
+    hidden = None if is_first() else True  # None hides it outside a terminal
+    return tqdm(desc=title, total=scenes, initial=done, unit=" scenes", leave=False, disable=hidden)
 
 
 def gather(item: Item) -> list[Item]:

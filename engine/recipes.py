@@ -1,16 +1,19 @@
-"""The defaults of a run: the papers' released settings, or our own."""
+"""The defaults of a run. A recipe fills in a configuration whose data and parts are chosen."""
 
-import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Any
 
-from ..models import LossConfig, ModelConfig
+from ..models import BoxNet, DetectionModel
 from ..scenes.augmentation import Augmentation
 from ..scenes.inputs import InputConfig
-from .config import Recipe, Schedule, TrainConfig
-from .datasets import DatasetName
+from ..utils.parts import Part
+from ..utils.settings import flags_of, updated
+from .checkpoints import Card
+from .config import RecipeName, Schedule, TrainConfig
+from .datasets import Source
 
-Model = Literal["votenet", "boxnet", "mlcvnet"]
+Recipe = Callable[[TrainConfig, Source, Card | None], TrainConfig]
 
 SCANNET_INPUTS = InputConfig(
     num_point=40_000,
@@ -18,73 +21,112 @@ SCANNET_INPUTS = InputConfig(
     color_scale=255 / 256,
     color_mean=(109.8 / 256, 97.2 / 256, 83.8 / 256),
 )
-SUNRGBD_LOSS = LossConfig(semantic_weights=(0.25, 0.75), spatial_weights=(0.1, 0.9))
+SUNRGBD_RELATIONS = {"semantic_weights": (0.25, 0.75), "spatial_weights": (0.1, 0.9)}
+MODERN_NETWORK = {
+    "backbone": "compact",
+    "aggregation": "pooling",
+    "head": "direct",
+    "assigner": "seed",
+    "num_target": 128,
+    "cluster_sampling": "foreground_fps",
+    "cluster_neighbours": 32,
+    "seed_class_weight": 1.0,
+    "seed_balance": 0.6,
+    "vote_spread": 0.05,
+    "vote_weight": 2.0,
+    "relation_weight": 0.5,
+}
+MODERN_AUGMENTATION = Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.15)
+MODERN_SCHEDULE = Schedule(
+    max_epoch=None,
+    batch_size=4,
+    optimizer="muon",
+    learning_rate=0.012,
+    weight_decay=0.05,
+    lr_schedule="cosine",
+    lr_decay_steps=(),
+    lr_decay_rates=(),
+    bn_momentum=0.05,
+    bn_decay_rate=1.0,
+)
 
 
-def default_config(
-    dataset: DatasetName = "synthetic",
-    recipe: Recipe | None = None,
-    model: Model = "votenet",
-    relation: str = "none",
-) -> TrainConfig:
-    recipe = recipe or ("paper" if dataset in ("scannet", "sunrgbd") else "modern")
-    return (paper if recipe == "paper" else modern)(dataset, model, relation)
-
-
-def paper(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
+def paper(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
     """Data that the papers did not use gets ScanNet's settings, since it is mostly whole rooms."""
-    schedule = Schedule()
-    if model == "mlcvnet":
+    parts, schedule = flags_of(config.model), Schedule()
+    on_scannet = source.published_protocol and not source.single_views
+    if parts["model"] == "mlcvnet":
         schedule = Schedule(max_epoch=250, learning_rate=0.01, lr_decay_steps=(120, 160, 200))
-    elif (dataset, model, relation) == ("scannet", "votenet", "arm3d"):
+    elif on_scannet and (parts["model"], parts.get("relation")) == ("votenet", "arm3d"):
         schedule = Schedule(half_batch_epochs=80)
-    single_views = dataset == "sunrgbd"
-    return TrainConfig(
-        dataset=dataset,
-        recipe="paper",
-        model=ModelConfig(model=model, relation=relation),
-        inputs=InputConfig() if single_views else SCANNET_INPUTS,
+    return replace(
+        config,
+        model=_network(config, source, {"seed_fps_in_eval": True}),
+        inputs=_inputs(InputConfig() if source.single_views else SCANNET_INPUTS, weights),
         augmentation=(
             Augmentation(turn=30, resize=0.15, recolor=1)
-            if single_views
+            if source.single_views
             else Augmentation(flip_y=0.5, turn=5)
         ),
-        loss=SUNRGBD_LOSS if single_views else LossConfig(),
         schedule=schedule,
     )
 
 
-def modern(dataset: DatasetName, model: Model, relation: str) -> TrainConfig:
-    base = paper(dataset, model, relation)
+def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
+    """Minutes on a CPU for simulated rooms or a few scans, and never too short for a large set."""
+    inputs = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, align_walls=True)
+    budget, fewest = (6_000, 1) if source.simulated else (4_000, 60)
     return replace(
-        base,
-        recipe="modern",
-        model=replace(
-            base.model,
-            backbone="compact",
-            head="direct",
-            num_target=128,
-            cluster_sampling="foreground_fps",
-        ),
-        inputs=InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, align_walls=True),
-        augmentation=Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.15),
-        schedule=Schedule(
-            max_epoch=180 if dataset in ("scannet", "sunrgbd") else None,
-            batch_size=4,
-            optimizer="muon",
-            learning_rate=0.012,
-            weight_decay=0.05,
-            lr_schedule="cosine",
-            lr_decay_steps=(),
-            lr_decay_rates=(),
-            bn_momentum=0.05,
-            bn_decay_rate=1.0,
+        config,
+        model=_network(config, source, MODERN_NETWORK),
+        inputs=_inputs(inputs, weights),
+        augmentation=MODERN_AUGMENTATION,
+        schedule=replace(
+            MODERN_SCHEDULE, max_epoch=source.epochs, scene_budget=budget, min_epochs=fewest
         ),
     )
 
 
-def suitable_epochs(config: TrainConfig, scenes: int) -> int:
-    """Minutes on a CPU for simulated rooms or a few scans, and never too few for a large set."""
-    if config.dataset == "synthetic":
-        return math.ceil(6_000 / scenes)
-    return max(60, math.ceil((2_000 if config.init_from else 4_000) / scenes))
+def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
+    """The weights' own network and input, learning gently. What is added starts as an identity."""
+    assert weights is not None
+    parts, added = flags_of(config.model), dict[str, Any]()
+    if weights.model.get("attention") == "none":
+        added["attention_gates"] = parts.get("attention", "none") != "none"
+    if parts.get("relation") != weights.model.get("relation"):
+        added["replace_objectness"] = False
+    if not weights.inputs.use_color:
+        added["pool_color"] = True
+    quarter_turns = MODERN_AUGMENTATION.quarter_turns * weights.quarter_turns
+    return replace(
+        config,
+        model=updated(config.model, added),
+        inputs=weights.inputs,
+        augmentation=replace(MODERN_AUGMENTATION, quarter_turns=quarter_turns),
+        schedule=replace(
+            MODERN_SCHEDULE,
+            scene_budget=1_000,
+            min_epochs=10,
+            learning_rate=0.001,
+            output_rate=5.0,
+            weight_decay=0.0,
+        ),
+    )
+
+
+RECIPES: dict[RecipeName, Recipe] = {"paper": paper, "modern": modern, "fine_tune": fine_tune}
+
+
+def _network(config: TrainConfig, source: Source, flags: dict[str, Any]) -> Part[DetectionModel]:
+    """The settings are for the VoteNet family. Any other detector keeps its own defaults."""
+    if not isinstance(config.model.config, BoxNet.Config):
+        return config.model
+    return updated(config.model, flags | (SUNRGBD_RELATIONS if source.single_views else {}))
+
+
+def _inputs(inputs: InputConfig, weights: Card | None) -> InputConfig:
+    """Initial weights go on getting the channels that they were trained on."""
+    if weights is None:
+        return inputs
+    flags = ["use_color", "height"] + ["color_scale", "color_mean"] * weights.inputs.use_color
+    return updated(inputs, {flag: getattr(weights.inputs, flag) for flag in flags})

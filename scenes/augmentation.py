@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..utils.boxes import hulls, wrap_angle
+from ..utils.boxes import aabb, wrap_angle
 from ..utils.errors import require_at_least, require_fractions
 
 
@@ -45,7 +45,7 @@ class Augmentation:
         yaw = wrap_angle((-yaw if mirror_y else yaw) + angle)
         boxes = np.column_stack([boxes[:, :3] @ matrix.T, boxes[:, 3:6] * factor, yaw])
         if not oriented:
-            low, high = hulls(torch.from_numpy(boxes))
+            low, high = aabb(torch.from_numpy(boxes))
             boxes[:, 3:6], boxes[:, 6] = (high - low).numpy(), 0
         # PyTorch's product, because NumPy's would wake a second pool of threads.
         return (torch.from_numpy(xyz) @ torch.from_numpy(matrix.T).float()).numpy(), boxes

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from ..utils.boxes import turn
-from ..utils.errors import InputError
+from ..utils.boxes import rotate
+from ..utils.errors import InputError, require_at_least
 from ..utils.jit import compiled
 from .floor import LEAST_STEP, Steps, find_floor
 from .walls import wall_angle
@@ -39,8 +39,8 @@ class InputConfig:
     papers' percentile of z. auto takes the surface with a voxel_size, and else the percentile."""
     use_color: bool = False
     """Give the network each point's colour."""
-    no_height: bool = False
-    """Do not give the network each point's height above the floor."""
+    height: bool = True
+    """Give the network each point's height above the floor."""
     color_scale: float = 1.0
     """Colours, from 0 to 1, are multiplied by this."""
     color_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
@@ -49,12 +49,24 @@ class InputConfig:
     def __post_init__(self) -> None:
         if not 100 <= self.num_point <= MOST_POINTS:
             raise InputError(f"--num_point {self.num_point} must be from 100 to {MOST_POINTS:,}.")
+        require_at_least(0, self, "point_pool", "voxel_size")
         if len(self.color_mean) != 3:
             raise InputError("--color_mean takes three numbers, such as 0.5,0.5,0.5.")
 
     @property
-    def features(self) -> int:
-        return 3 * self.use_color + (not self.no_height)
+    def channels(self) -> tuple[str, ...]:
+        """A name for each column of the input after xyz."""
+        return ("color",) * 3 * self.use_color + ("height",) * self.height
+
+    def unused(self) -> dict[str, str]:
+        needs = (
+            {} if self.use_color else dict.fromkeys(("color_scale", "color_mean"), "--use_color")
+        )
+        if not self.voxel_size:
+            needs["whole_rooms"] = "a --voxel_size"
+        if 0 < self.point_pool <= self.num_point:
+            needs["point_pool"] = "a lower --num_point"
+        return needs
 
     @property
     def finds_floor(self) -> bool:
@@ -100,7 +112,11 @@ def sample_points(
     rng: np.random.Generator,
     training: bool = False,
 ) -> Sample:
-    """Draw points in random order, which is what makes a ball's first members a fair sample."""
+    """Draw points in random order, which is what makes a ball's first neighbours a fair sample."""
+    if config.num_point < config.point_pool < len(xyz):
+        pool = np.random.default_rng(0).choice(len(xyz), config.point_pool, replace=False)
+        sample = sample_points(xyz[pool], config, scale, rng, training)
+        return sample._replace(rows=pool[sample.rows])
     x, y, z = xyz.T
     origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _percentile(z)])
     if config.voxel_size > 0:
@@ -145,7 +161,7 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
                 "model trained without --use_color."
             )
         columns.append(colors * config.color_scale - config.color_mean)
-    if not config.no_height:
+    if config.height:
         columns.append(xyz[:, 2:])
     return np.concatenate(columns, axis=1, dtype=np.float32)
 
@@ -161,7 +177,7 @@ def _percentile(z: np.ndarray) -> float:
 
 def _turned(xyz: np.ndarray, angle: float) -> np.ndarray:
     vectors = torch.from_numpy(xyz)
-    return turn(vectors, vectors.new_tensor(angle)).numpy() if angle else xyz
+    return rotate(vectors, vectors.new_tensor(angle)).numpy() if angle else xyz
 
 
 def _order(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:

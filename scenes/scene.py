@@ -35,6 +35,8 @@ class SceneSet:
     oriented: bool  # whether boxes have a yaw
     names: Sequence[str]
     read: Callable[[str], Scene]  # by name; picklable, for loader workers
+    # Where a name stands for another scene in each epoch of training, this reads that one.
+    read_in_epoch: Callable[[str, int], Scene] | None = None
     label_version: str | None = None  # where a data set has several, such as "v1"
     # How many times larger than furniture the objects are. Every radius is multiplied by it.
     scale: float = 1.0
@@ -47,3 +49,8 @@ class SceneSet:
 
     def __getitem__(self, index: int) -> Scene:
         return self.read(self.names[index])
+
+    def in_epoch(self, index: int, epoch: int) -> Scene:
+        if self.read_in_epoch is None:
+            return self[index]
+        return self.read_in_epoch(self.names[index], epoch)

@@ -28,20 +28,25 @@ class Tile(NamedTuple):
     rows: Callable[[], np.ndarray | slice]  # of the scan's points; found only when needed
     low: np.ndarray  # (2,) corners of the area that it answers for
     high: np.ndarray
+    middle: np.ndarray  # (3,) of that area, at the mean height of its points
 
-    def owns(self, centres: np.ndarray) -> np.ndarray:
-        return np.logical_and(*((centres[:, :2] >= self.low) & (centres[:, :2] <= self.high)).T)
+
+WHOLE = Tile(lambda: slice(None), np.full(2, -np.inf), np.full(2, np.inf), np.zeros(3))
+
+
+def within(places: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Whether each of (M, 2+) places lies between two corners, as seen from above."""
+    return np.logical_and(*((places[:, :2] >= low) & (places[:, :2] <= high)).T)
 
 
 def split_into_tiles(xyz: np.ndarray, scale: float) -> list[Tile]:
-    whole = Tile(lambda: slice(None), np.full(2, -np.inf), np.full(2, np.inf))
     cuts = [-np.inf, *storey_cuts(xyz, scale), np.inf]
     if len(cuts) == 2 and max(np.ptp(xyz[:, 0]), np.ptp(xyz[:, 1])) <= ROOM * scale:
-        return [whole]
+        return [WHOLE]
     storeys = (
         np.flatnonzero((xyz[:, 2] >= low) & (xyz[:, 2] < high)) for low, high in pairwise(cuts)
     )
-    return [tile for rows in storeys for tile in _tile_storey(xyz, rows, scale)] or [whole]
+    return [tile for rows in storeys for tile in _tile_storey(xyz, rows, scale)] or [WHOLE]
 
 
 def storey_cuts(xyz: np.ndarray, scale: float) -> list[float]:
@@ -104,7 +109,8 @@ def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
         # Towards a side with no tile, nobody else would keep the box.
         free = [[c not in filled for c in ((x + d, y), (x, y + d))] for d in (-1, 1)]
         reach = np.where(free, np.inf, SLACK * scale)
-        tiles.append(Tile(seen, start - reach[0], stop + reach[1]))
+        middle = np.append((start + stop) / 2, xyz[by_cell[x, y], 2].mean())
+        tiles.append(Tile(seen, start - reach[0], stop + reach[1], middle))
     return tiles
 
 

@@ -67,7 +67,9 @@ def write_rooms(folder, seeds, *, rename=None, factor=1.0, empty=(), splits=("tr
         room = synthetic.simulate_room(seed)
         names = [synthetic.CLASSES[label] for label in room.labels]
         rows = [row for row, name in enumerate(names) if name in rename and seed not in empty]
-        truth = BoxSet(room.boxes[rows] * ([factor] * 6 + [1]), [rename[names[r]] for r in rows])
+        truth = BoxSet.named(
+            room.boxes[rows] * ([factor] * 6 + [1]), [rename[names[r]] for r in rows]
+        )
         for split in splits:
             (folder / split).mkdir(parents=True, exist_ok=True)
             np.save(folder / split / f"room{seed}.npy", room.xyz * factor)

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from building import numbered
 from commands import TINY, call, metrics, rooms_with, write_rooms
 
 from votelab.engine import Detector
 from votelab.scenes.labels.box_file import read_box_file
 from votelab.utils.boxes import corners
-from votelab.utils.metrics import Objects, compare, pairwise_iou
+from votelab.utils.metrics import compare, pairwise_iou
 
 
 @pytest.fixture(autouse=True)
@@ -85,14 +86,14 @@ def per_class_scene(rng, boxes, objects, classes):
     """Each of the boxes is a detection of every class."""
     places = rng.uniform([0, 0, 0, 0.5, 0.5, 0.5, 0], [6, 6, 1, 1, 1, 1, 3], (boxes + objects, 7))
     labels = np.tile(np.arange(classes), boxes)
-    found = Objects(places[:boxes].repeat(classes, axis=0), labels, rng.random(len(labels)))
-    return found, Objects(places[boxes:], rng.integers(classes, size=objects))
+    found = numbered(places[:boxes].repeat(classes, axis=0), labels, rng.random(len(labels)))
+    return found, numbered(places[boxes:], rng.integers(classes, size=objects))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_comparison_agrees_with_the_table_of_every_detection_and_object(seed):
     found, truth = per_class_scene(np.random.default_rng(seed), 30, 40, 1 + 6 * seed)
-    iou, same = pairwise_iou(found.boxes, truth.boxes), found.labels[:, None] == truth.labels
+    iou, same = pairwise_iou(found.boxes, truth.boxes), found.class_ids[:, None] == truth.class_ids
     result = compare(found, truth)
     np.testing.assert_allclose(result.iou, (iou * same).max(axis=1))
     np.testing.assert_allclose(result.other_iou, (iou * ~same).max(axis=1), rtol=1e-6)

@@ -1,26 +1,25 @@
 """Sampling, augmentation, votes, box codings, and what the loss makes of odd scenes."""
 
 import math
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from building import ROOMS, batch_of, configured, loss_terms, network_of
 from hypothesis import given
 from hypothesis import strategies as st
 from recorded import arrays
 from test_metrics import random_boxes
 
 from votelab import synthetic
-from votelab.engine.recipes import default_config
-from votelab.engine.training.start import make_card
-from votelab.models import DetectionLoss
-from votelab.models.coding import DirectCoding
-from votelab.models.losses.matching import nearest_objects
+from votelab.models.heads.assigners import nearest_objects
 from votelab.scenes.augmentation import Augmentation
 from votelab.scenes.batches import Batches
 from votelab.scenes.inputs import InputConfig, sample_points, with_features
-from votelab.scenes.votes import votes_by_box, votes_by_instance
+from votelab.scenes.loading import Loader
+from votelab.scenes.point_boxes import boxes_around_points, boxes_of_instances, middles_of_points
 from votelab.utils.boxes import contains
 from votelab.utils.iou import box_iou
 from votelab.utils.targets import Targets
@@ -41,7 +40,10 @@ def test_votes_and_heights_match_the_authors(dataset):
         xyz, boxes = points[:, :3], rooms["boxes"][room][rooms["classes"][room] >= 0]
         instances = np.where(rooms["instance"][room] < len(boxes), rooms["instance"][room], -1)
         scannet = dataset == "scannet"
-        centres, votes = votes_by_instance(xyz, instances) if scannet else votes_by_box(xyz, boxes)
+        centres, votes = boxes[:, :3], boxes_around_points(xyz, boxes)
+        if scannet:
+            own = boxes_of_instances(xyz, instances, boxes)[instances]
+            centres, votes = middles_of_points(xyz, own, centres), own[:, None].repeat(3, axis=1)
         np.testing.assert_array_equal(votes[:, 0] >= 0, rooms["vote_label_mask"][room])
         offsets = (centres[votes] - xyz[:, None]) * (votes >= 0)[..., None]
         np.testing.assert_allclose(offsets.reshape(-1, 9), rooms["vote_label"][room], atol=2e-6)
@@ -89,7 +91,7 @@ def test_the_floor_is_numpys_quantile(seed, count):
 
 @given(SEEDS)
 def test_the_direct_coding_gives_each_box_one_code(seed):
-    coding, boxes = DirectCoding(oriented=True), random_boxes(seed, 20)
+    coding, boxes = network_of(configured()).head, random_boxes(seed, 20)
     renamed = boxes[:, [0, 1, 2, 4, 3, 5, 6]] + torch.tensor(
         [0] * 6 + [math.pi / 2], dtype=boxes.dtype
     )
@@ -100,8 +102,10 @@ def test_the_direct_coding_gives_each_box_one_code(seed):
 
 def test_each_epoch_draws_afresh_and_workers_change_nothing():
     def points(epoch, workers):
-        loaded = batches(epoch=epoch).load([[0, 1], [2]], workers, torch.device("cpu"))
-        return torch.cat([batch.points for batch, _ in loaded])
+        job = batches()
+        with closing(Loader([job], workers, torch.device("cpu"))) as loader:
+            loaded = loader.map(job, [(epoch, [0, 1]), (epoch, [2]), (epoch, [3])])
+            return torch.cat([batch.points for batch in loaded])
 
     second = points(1, 2)
     assert torch.equal(second, points(1, 0))
@@ -110,17 +114,16 @@ def test_each_epoch_draws_afresh_and_workers_change_nothing():
 
 def test_the_paper_recipe_samples_from_one_pool_of_points():
     inputs = InputConfig(num_point=400, point_pool=500)
-    draws = [
-        batches(inputs=inputs, seed=seed, augmentation=None)[[0]][0].points[0] for seed in range(8)
-    ]
-    assert len(torch.cat(draws).unique(dim=0)) == 500
+    xyz = ROOMS[0].xyz
+    draws = [sample_points(xyz, inputs, 1, np.random.default_rng(seed)).rows for seed in range(8)]
+    assert len(np.unique(draws)) == 500
 
 
 def test_padding_is_no_object_at_the_origin():
     boxes = torch.tensor([[[3.0, 0, 0, 1, 1, 1, 0], [0] * 7]])
-    targets = Targets(boxes, torch.tensor([[4, -1]]), None, None)
-    _, label, distance = nearest_objects(torch.zeros(1, 1, 3), targets)
-    assert (label.item(), distance.item()) == (4, pytest.approx(3))
+    targets = Targets(boxes, torch.tensor([[4, -1]]), None, None, None)
+    row, distance = nearest_objects(torch.zeros(1, 1, 3), targets)
+    assert (row.item(), distance.item()) == (0, pytest.approx(3))
 
 
 @pytest.mark.parametrize("objects", [0, 100])
@@ -128,14 +131,40 @@ def test_padding_is_no_object_at_the_origin():
 def test_the_loss_is_finite_with_no_objects_and_with_a_hundred(recipe, objects):
     scenes, config = (
         synthetic.open_split("train", 1),
-        default_config(recipe=recipe, relation="arm3d"),
+        configured(f"--recipe {recipe} --relation arm3d"),
     )
     boxes, labels = random_boxes(0, objects).numpy(), np.zeros(objects, np.int64)
     scene = replace(scenes[0], boxes=boxes, labels=labels, instances=None)
-    batch, _ = batches(scenes=replace(scenes, read=lambda name: scene))[[0]]
+    batch = batches(scenes=replace(scenes, read=lambda name: scene))((0, [0]))
     assert (batch.targets.labels >= 0).sum() == objects
-    network = make_card(config, scenes).build()
-    terms = DetectionLoss(network, config.loss)(network(batch.points), batch.targets)
+    network = network_of(config)
+    terms = loss_terms(network, network(batch.points), batch.targets)
     terms["loss"].backward()
     assert 0 < terms["loss"] < 1000
     assert all(p.grad.isfinite().all() for p in network.parameters())
+
+
+def test_every_object_point_of_a_cropped_room_votes_for_its_own_box():
+    """ScanNet's kind of labels: axis-aligned boxes, and instances that are not their rows."""
+    room = next(room for room in map(ROOMS.read, ROOMS.names) if len(room.boxes) > 10)
+    points = [room.xyz[room.instances == row] for row in range(len(room.boxes))]
+    boxes = np.array([[*(p.min(0) + p.max(0)) / 2, *np.ptp(p, axis=0), 0] for p in points])
+    shuffled = np.append(np.random.default_rng(0).permutation(len(boxes)) + 5, -1)
+    room = replace(room, boxes=boxes, instances=shuffled[room.instances])
+    scenes = replace(ROOMS, oriented=False, read=lambda name: room)
+    batch = batch_of(configured("--num_point 2000 --no_align_walls --turn 0"), [0], scenes)
+
+    targets, rows = batch.targets, batch.targets.point_boxes[0, :, 0].long()
+    assert 0 < (targets.labels >= 0).sum() < len(boxes)
+    assert torch.equal(targets.vote_centres, targets.boxes[..., :3])
+    own, xyz = targets.boxes[0, rows[rows >= 0]], batch.points[0, rows >= 0, :3]
+    assert ((xyz - own[:, :3]).abs() <= own[:, 3:6] / 2 + 1e-4).all()
+
+
+def test_tiles_that_hold_small_objects_are_drawn():
+    floor = np.random.default_rng(0).random((200_000, 3)) * [5, 5, 0.1]
+    mug = np.array([[1.0, 1.0, 0.05, 0.1, 0.1, 0.1, 0]])
+    room = replace(ROOMS[0], xyz=floor, boxes=mug, labels=np.zeros(1, int), instances=None)
+    job = batches(scenes=replace(ROOMS, read=lambda name: room, any_size=True), scale=0.1)
+    holding = [(job((epoch, [0])).targets.labels >= 0).any() for epoch in range(20)]
+    assert 12 <= sum(holding) < 20

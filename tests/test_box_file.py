@@ -32,7 +32,7 @@ def path(tmp_path_factory):
 @given(st.lists(detections, min_size=1, max_size=4))
 def test_what_is_written_reads_back(path, found):
     boxes, labels, scores = zip(*found, strict=True)
-    write_box_file(path, BoxSet(np.array(boxes), list(labels), np.array(scores)))
+    write_box_file(path, BoxSet.named(np.array(boxes), list(labels), np.array(scores)))
     read = read_box_file(path)
     np.testing.assert_allclose(read.boxes, boxes, rtol=0, atol=1e-6)
     assert (tuple(read.labels), tuple(read.scores), read.transform) == (labels, scores, None)
@@ -44,14 +44,16 @@ def test_both_spellings_of_an_accent_are_one_class(path):
 
 
 def test_no_boxes_is_a_valid_file(path):
-    write_box_file(path, BoxSet(np.empty((0, 7)), [], np.empty(0)))
+    write_box_file(path, BoxSet.named(np.empty((0, 7)), [], np.empty(0)))
     assert json.loads(path.read_text()) == {"format_version": 1, "boxes": []}
     assert read_box_file(path).boxes.shape == (0, 7)
 
 
 def test_corners_are_in_the_scans_own_frame(path):
     y_up_mm = np.array([[1e-3, 0, 0, 0], [0, 0, -1e-3, 0], [0, 1e-3, 0, 0], [0, 0, 0, 1]])
-    write_box_file(path, BoxSet(np.array([[1, 2, 3, 2, 2, 2, 0]]), ["crate"], transform=y_up_mm))
+    write_box_file(
+        path, BoxSet.named(np.array([[1, 2, 3, 2, 2, 2, 0]]), ["crate"], transform=y_up_mm)
+    )
     (box,) = json.loads(path.read_text())["boxes"]
     assert np.min(box["corners"], axis=0).tolist() == [0, 2000, -3000]
     assert np.max(box["corners"], axis=0).tolist() == [2000, 4000, -1000]

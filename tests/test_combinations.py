@@ -6,17 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from building import ROOMS, batch_of, configured, network_of
 from commands import TINY, call, metrics
 
-from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.checkpoints import write_weights
-from votelab.engine.recipes import default_config
 from votelab.engine.training import parse_flags
 from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
 from votelab.models import ATTENTION
-from votelab.scenes.batches import Batches
 from votelab.utils.errors import InputError
 
 PAPER = [
@@ -35,6 +33,9 @@ MODERN = [
     "--relation arm3d --no_relation_attention --pairing nearest --num_target 512",
     "--relation arm3d --spatial_label paper --relation_loss paper --vote_factor 2 --no_height",
     "--head binned --cluster_sampling random --vote_factor 3 --accumulate 2",
+    "--backbone pointnet2 --aggregation pooling --assigner nearest --level_widths 64,64,96,96",
+    "--aggregation set_abstraction --assigner surface --blocks 0,1,0,0,2 --head_width 64",
+    "--relation arm3d --no_replace_objectness --attention se --attention_gates",
     "--relation arm3d --attention offset --attention_after 3,4 --precision bf16",
     "--attention point_transformer --attention_after 4 --precision bf16 --model mlcvnet",
 ]
@@ -45,18 +46,12 @@ MODERN = [
     [pytest.param(f"--recipe paper {flags}", marks=pytest.mark.slow) for flags in PAPER] + MODERN,
 )
 def test_a_step_reaches_every_parameter_and_the_result_detects(flags, tmp_path):
-    config, scenes = (
-        parse_flags(["--num_point", "3000", *flags.split()]),
-        synthetic.open_split("train"),
-    )
-    card = make_card(config, scenes)
-    torch.manual_seed(0)
-    network = card.build()
+    config = configured(f"--num_point 3000 {flags}")
+    card, network = make_card(config, ROOMS), network_of(config)
     for name, parameter in network.named_parameters():
-        if name.endswith("gate"):  # a closed gate gives its branch zeros
+        if name.endswith("gate") or ".gates." in name:  # a closed gate gives its branch zeros
             parameter.data.fill_(0.1)
-    settings = {"inputs": config.inputs, "augmentation": config.augmentation}
-    batch, _ = Batches(scenes=scenes, scale=1, seed=0, **settings)[[0, 1]]
+    batch = batch_of(config, [0, 1])
     # Objects on the first seeds, so that some proposals are positive from the start.
     with torch.no_grad():
         places = network(batch.points, keys=batch.keys).clusters.xyz[:, :60]
@@ -71,7 +66,7 @@ def test_a_step_reaches_every_parameter_and_the_result_detects(flags, tmp_path):
         assert parameter.grad.isfinite().all() and (parameter.grad.any() or "bias" in name), name
 
     # Untrained attention blows up on any input that the norms' statistics do not come from.
-    xyz, detector = scenes[0].xyz, Detector(network, card)
+    xyz, detector = ROOMS[0].xyz, Detector(network, card)
     step.start_epoch(momentum=1)
     detector(xyz)
     network.eval()
@@ -93,9 +88,12 @@ def test_each_model_defaults_to_its_published_recipe():
     sunrgbd = parse_flags(
         ["--dataset", "sunrgbd", "--lr_decay_steps", "1,2", "--lr_decay_rates", ".5,.1"]
     )
-    assert (sunrgbd.inputs.num_point, sunrgbd.loss.spatial_weights) == (20_000, (0.1, 0.9))
+    assert (sunrgbd.inputs.num_point, sunrgbd.model.config.pair_loss.spatial_weights) == (
+        20_000,
+        (0.1, 0.9),
+    )
     decays = {"lr_decay_steps": (1, 2), "lr_decay_rates": (0.5, 0.1)}
-    assert sunrgbd.schedule == replace(default_config("sunrgbd").schedule, **decays)
+    assert sunrgbd.schedule == replace(configured("--dataset sunrgbd").schedule, **decays)
 
 
 @pytest.mark.slow

@@ -5,33 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from building import ROOMS, batch_of, configured, loss_terms, network_of
 from hypothesis import given
 from hypothesis import strategies as st
 from test_point_ops import clouds
 
-from votelab import synthetic
-from votelab.engine.recipes import default_config
-from votelab.engine.training.start import make_card
-from votelab.models import DetectionLoss
 from votelab.models.backbones.compact import POINTS, SPARSER
-from votelab.models.losses import direct
+from votelab.models.proposals import seed_targets
 from votelab.pointnet2 import Pooling, ball_query, gather_rows, plain_layers
 from votelab.pointnet2.pooling import NODES, ball_density, ball_maximum
-from votelab.scenes.batches import Batches
 from votelab.scenes.inputs import LARGEST_ROOM, InputConfig, sample_points, with_features
+from votelab.utils.settings import updated
 
-MODERN, ROOMS = default_config(), synthetic.open_split("train")
+MODERN = configured()
 RADII = st.sampled_from([0.125, 0.3, 2.0])
 
 
-def network(**model):
-    torch.manual_seed(0)
-    return make_card(replace(MODERN, model=replace(MODERN.model, **model)), ROOMS).build()
-
-
-def batch_of(scenes, rows):
-    settings = {"inputs": MODERN.inputs, "augmentation": MODERN.augmentation}
-    return Batches(scenes=scenes, scale=1, seed=0, **settings)[rows][0]
+def network(**flags):
+    return network_of(updated(MODERN, flags))
 
 
 @given(clouds(300), RADII, st.integers(1, 20), st.sampled_from([1, 7, 96]))
@@ -94,7 +85,7 @@ def test_objects_outside_the_part_are_no_targets():
     room = ROOMS[0]
     far = np.array([[40, 0, 0.5, 1, 1, 1, 0]])
     room = replace(room, boxes=np.vstack([room.boxes, far]), labels=np.append(room.labels, 0))
-    targets = batch_of(replace(ROOMS, read=lambda name: room), [0]).targets
+    targets = batch_of(MODERN, [0], replace(ROOMS, read=lambda name: room)).targets
     assert 0 < (targets.labels >= 0).sum() < len(room.labels) and targets.boxes.abs().max() < 20
 
 
@@ -125,16 +116,18 @@ def test_a_floor_gets_far_fewer_seeds_than_a_table_top_as_large():
 
 
 def test_a_proposal_answers_for_its_seeds_object_and_small_objects_weigh_more():
-    batch = batch_of(ROOMS, [0, 1])
-    output, targets = network()(batch.points), batch.targets
-    objects = targets.votes[..., 0].gather(1, output.seeds.indices.long())
+    batch = batch_of(MODERN, [0, 1])
+    model, targets = network(), batch.targets
+    output = model(batch.points)
+    on_seeds = seed_targets(output.seeds, targets, model.config.seed_balance)
+    objects = targets.point_boxes[..., 0].gather(1, output.seeds.indices.long())
     own = objects.gather(1, output.clusters.indices)
-    matched = direct.match(MODERN.model, output, targets)
+    matched = model.assigner.assign_targets(output.clusters, on_seeds, targets)
     assert (own >= 0).sum() > 20 and matched.positive[own >= 0].all()
     centres = gather_rows(targets.vote_centres, own.clamp(min=0))
     assert torch.equal(matched.boxes[own >= 0][:, :3], centres[own >= 0])
 
-    weights, on_object = direct.seed_weights(output, targets)[0], objects[0] >= 0
+    weights, on_object = on_seeds.weights[0], objects[0] >= 0
     seeds_on_the_same = (objects[0, :, None] == objects[0]).sum(dim=1)[on_object]
     assert not weights[~on_object].any()
     assert (weights[on_object][seeds_on_the_same.argsort()].diff() <= 0).all()
@@ -142,11 +135,11 @@ def test_a_proposal_answers_for_its_seeds_object_and_small_objects_weigh_more():
 
 
 def test_the_kernels_and_the_plain_layers_give_the_network_one_loss_and_gradient():
-    batch, results = batch_of(ROOMS, [0, 1]), []
+    batch, results = batch_of(MODERN, [0, 1]), []
     for plain in (False, True):
         model = network(cluster_sampling="seed_fps")
         with plain_layers(plain):
-            loss = DetectionLoss(model, MODERN.loss)(model(batch.points), batch.targets)["loss"]
+            loss = loss_terms(model, model(batch.points), batch.targets)["loss"]
         gradients = torch.autograd.grad(loss, list(model.parameters()))
         results.append((loss, torch.cat([gradient.flatten() for gradient in gradients])))
     (loss, gradient), (plain_loss, plain_gradient) = results

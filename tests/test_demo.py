@@ -82,7 +82,7 @@ def test_the_page_works_offline_and_names_stay_text(scan, tmp_path):
     from playwright.sync_api import sync_playwright
 
     card, weights, _ = read_checkpoint(None)
-    model = replace(card.model, relation="arm3d", no_objectness_module=True)
+    model = card.model | {"relation": "arm3d", "objectness_module": False}
     card = replace(
         card, model=model, classes=tuple(HOSTILE if c == "chair" else c for c in card.classes)
     )

@@ -6,18 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from building import numbered
 from commands import rooms_with
 
 from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
-from votelab.engine.protocol import Protocol, select
+from votelab.engine.inference.postprocessing import PostProcessing, detections
 from votelab.models import Proposals
 from votelab.scenes.labels.box_file import read_box_file
 from votelab.scenes.scans import load_scan
 from votelab.scenes.tiles import split_into_tiles, storey_cuts
 from votelab.utils.errors import InputError
 from votelab.utils.fusion import fuse
-from votelab.utils.metrics import Objects, pairwise_iou
+from votelab.utils.metrics import pairwise_iou
 from votelab.utils.nms import Suppression
 
 
@@ -45,7 +46,7 @@ def share_found(found, room, name="chair"):
 
 def test_the_authors_detections_in_a_real_room_are_reproduced(samples):
     detector = Detector.load(samples / "trained/votenet_scannet.tar")
-    detector.suppression = Suppression(shape="hull")
+    detector.suppression = Suppression(shape="aabb")
     found = detector(load_scan(samples / "labelled/val/scene0609_02.ply").xyz[:40_000])
     expected = read_box_file(samples / "trained/scene0609_02.expected.json")
     gaps = abs(expected.boxes[:, None] - found.boxes).max(axis=2)
@@ -117,10 +118,12 @@ def test_a_bare_wall_has_no_boxes_and_a_few_points_are_refused(detector):
 def test_a_box_that_is_unsure_of_its_class_scores_less():
     boxes = torch.tensor([[[0.0, 0, 0, 1, 1, 1, 0], [5, 0, 0, 1, 1, 1, 0]]])
     objectness, classes = torch.tensor([[[1, 9.0], [2, 8]]]), torch.tensor([[[1, 1.0], [1, 3]]])
-    proposals = Proposals(boxes, None, objectness.log(), classes.log())
-    for doubt, scores in (False, [0.9, 0.8]), (True, [0.6]):
-        protocol = Protocol(conf_thresh=0.5, drop_empty=False, per_class=False, doubt_class=doubt)
-        assert select(proposals, 0, None, protocol).scores.tolist() == pytest.approx(scores)
+    proposals = Proposals(boxes[0], objectness[0].log(), classes[0].log())
+    for by_class, scores in (False, [0.9, 0.8]), (True, [0.6]):
+        protocol = PostProcessing(
+            conf_thresh=0.5, drop_empty=False, per_class=False, score_by_class=by_class
+        )
+        assert detections(proposals, None, protocol)[2].tolist() == pytest.approx(scores)
 
 
 def test_no_object_has_two_labels(detector, room):
@@ -134,13 +137,13 @@ def test_fused_passes_find_the_chairs(detector, room):
 
 
 def test_fusion_averages_a_box_however_its_sides_are_named():
-    first = Objects(np.array([[0, 0, 0, 2, 1, 1, 0.1]]), np.array([3]), np.array([0.9]))
-    second = Objects(
+    first = numbered(np.array([[0, 0, 0, 2, 1, 1, 0.1]]), np.array([3]), np.array([0.9]))
+    second = numbered(
         np.array([[0.3, 0, 0, 1, 2, 1, 0.1 + np.pi / 2]]), np.array([1]), np.array([0.45])
     )
-    boxes, labels, scores = fuse([first, second, first.take([])], Suppression(across_classes=0.5))
-    np.testing.assert_allclose(boxes, [[0.1, 0, 0, 2, 1, 1, 0.1]], atol=1e-12)
-    assert (labels.tolist(), scores.tolist()) == ([3], [0.45])
+    fused = fuse([first, second, first.take([])], Suppression(across_classes=0.5))
+    np.testing.assert_allclose(fused.boxes, [[0.1, 0, 0, 2, 1, 1, 0.1]], atol=1e-12)
+    assert (fused.class_ids.tolist(), fused.scores.tolist()) == ([3], [0.45])
 
 
 def test_a_floor_of_nine_rooms_has_nine_times_the_boxes_and_none_doubled(detector, room):

@@ -1,16 +1,11 @@
 """What makes a step fast on a GPU: it never waits for the device, so it can be captured."""
 
-from dataclasses import replace
-
 import pytest
 import torch
+from building import batch_of, configured, network_of
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from votelab import synthetic
-from votelab.engine.training import parse_flags
-from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
-from votelab.scenes.batches import Batches
 
 FLAGS = ["--recipe paper --relation arm3d", "--model mlcvnet --relation 3drm --pairing nearest"]
 # Each reads a value back, or has a result whose shape depends on values.
@@ -20,14 +15,9 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 def make_step(flags, device, capture=False):
-    config = parse_flags(["--num_point", "3000", "--precision", "fp32", *flags.split()])
-    config = replace(config, running=replace(config.running, capture=capture))
-    scenes = synthetic.open_split("train")
-    torch.manual_seed(0)
-    step = Step(make_card(config, scenes).build().to(device), config)
-    settings = {"inputs": config.inputs, "augmentation": config.augmentation}
-    batches = Batches(scenes=scenes, scale=1, seed=0, **settings)
-    return step, [batches[[scene]][0].to(torch.device(device)) for scene in range(4)]
+    config = configured(f"--num_point 3000 --precision fp32 {flags} {'--capture' * capture}")
+    step = Step(network_of(config).to(device), config)
+    return step, [batch_of(config, [scene]).to(torch.device(device)) for scene in range(4)]
 
 
 @pytest.mark.parametrize("flags", FLAGS)

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
 from votelab.scenes.inputs import InputConfig, sample_points
-from votelab.scenes.tiles import split_into_tiles
+from votelab.scenes.tiles import split_into_tiles, within
 from votelab.utils.errors import InputError
 from votelab.utils.metrics import pairwise_iou
 
@@ -101,7 +101,10 @@ def test_tiles_too_sparse_to_show_an_object_are_left_out():
     assert len(split_into_tiles(field, 1)) == 1
     room = ROOM + np.array([40, 40, 0])
     tiles = split_into_tiles(np.r_[field, room], 1)
-    assert len(tiles) <= 9 and np.any([tile.owns(room) for tile in tiles], axis=0).all()
+    assert (
+        len(tiles) <= 9
+        and np.any([within(room, tile.low, tile.high) for tile in tiles], axis=0).all()
+    )
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from building import open_dataset
 from commands import call, metrics, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import BUNDLED, read_checkpoint, write_weights
-from votelab.engine.datasets import open_dataset
-from votelab.engine.evaluation import ProtocolFlags
-from votelab.engine.protocol import PUBLISHED
+from votelab.engine.datasets import SOURCES
+from votelab.engine.evaluation.options import ProtocolFlags
+from votelab.engine.inference.postprocessing import PUBLISHED
 from votelab.scenes.augmentation import Augmentation
 from votelab.scenes.batches import Batches
 from votelab.scenes.inputs import InputConfig
@@ -26,7 +27,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 def with_arm3d(tmp_path_factory):
     """The bundled weights, with a new relation module that has some say in the boxes."""
     card, weights, _ = read_checkpoint(None)
-    card = replace(card, model=replace(card.model, relation="arm3d", no_objectness_module=True))
+    card = replace(card, model=card.model | {"relation": "arm3d", "objectness_module": False})
     card = replace(card, inputs=replace(card.inputs, whole_rooms=False))  # which are never batched
     torch.manual_seed(0)
     state, first = card.build().state_dict(), "head.mlp.0.linear.weight"
@@ -86,18 +87,18 @@ def test_a_floor_of_nine_rooms_scores_like_one_and_trains_by_tiles(tmp_path):
         steps = [(np.ptp(xyz, axis=0) + 0.3) * (x, y, 0) for x in range(3) for y in range(3)]
         boxes = np.concatenate([truth.boxes + np.pad(step, (0, 4)) for step in steps])
         np.save(scan, np.concatenate([xyz + step for step in steps]))
-        write_box_file(scan.with_suffix(".json"), BoxSet(boxes, truth.labels * 9))
+        write_box_file(scan.with_suffix(".json"), BoxSet.named(boxes, truth.labels * 9))
     assert scores(tmp_path, *data)["0.25"]["mAP"] > 0.7
 
     floor = open_dataset("custom", tmp_path / "data", "train")
     settings = {"inputs": InputConfig(), "scale": 1, "seed": 0, "augmentation": Augmentation()}
-    tiles = [Batches(scenes=floor, epoch=epoch, **settings)[[0]][0] for epoch in range(8)]
+    tiles = [Batches(scenes=floor, **settings)((epoch, [0])) for epoch in range(8)]
     for tile in tiles:
         assert (
             tile.points[..., :2].abs().max() <= 3.25
             and tile.targets.boxes[..., :2].abs().max() <= 3.25
         )
-        assert set(tile.targets.votes.unique().tolist()) > {-1}
+        assert set(tile.targets.point_boxes.unique().tolist()) > {-1}
     assert len({int((tile.targets.labels >= 0).sum()) for tile in tiles}) > 1
 
 
@@ -108,7 +109,9 @@ def test_predictions_in_a_frame_of_their_own_are_moved_to_the_labels(tmp_path):
     x, y, *rest, yaw = truth.boxes.T
     quarter_turn = np.array([[0, -1, 0, 30], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
     turned = np.column_stack([30 - y, x, *rest, yaw + np.pi / 2])
-    write_box_file(tmp_path / labels.name, BoxSet(turned, truth.labels, transform=quarter_turn))
+    write_box_file(
+        tmp_path / labels.name, BoxSet.named(turned, truth.labels, transform=quarter_turn)
+    )
     assert scores(tmp_path, *data, "--predictions", ".")["0.5"]["mAP"] == 1
 
 
@@ -121,9 +124,13 @@ def test_repeats_give_the_mean_and_spread_of_single_samplings(tmp_path):
 
 def test_the_authors_flags_mean_what_they_did():
     spelt_out = ProtocolFlags(use_3d_nms=True, use_cls_nms=True, per_class_proposal=True)
-    assert spelt_out.protocol("scannet") == ProtocolFlags().protocol("sunrgbd") == PUBLISHED
-    assert ProtocolFlags().protocol("custom").suppression.shape == "rotated"
-    theirs = ProtocolFlags(use_2d_nms=True).protocol("scannet")
+    assert (
+        spelt_out.steps(SOURCES["scannet"])
+        == ProtocolFlags().steps(SOURCES["sunrgbd"])
+        == PUBLISHED
+    )
+    assert ProtocolFlags().steps(SOURCES["custom"]).suppression.shape == "rotated"
+    theirs = ProtocolFlags(use_2d_nms=True).steps(SOURCES["scannet"])
     assert "class-blind 2D" in str(theirs) and not theirs.per_class
 
 
@@ -139,7 +146,7 @@ def test_the_authors_flags_mean_what_they_did():
         ("eval", "--dataset scannet", "scannet"),
         ("eval", "--device tpu", "no device tpu"),
         ("eval", "--conf_thresh 50", "from 0 to 1"),
-        ("train", "--lr_decay_steps 2 --lr_decay_rates 0.1", "goes with --lr_schedule steps"),
+        ("train", "--lr_decay_steps 2 --lr_decay_rates 0.1", "without --lr_schedule steps"),
         ("train", "--relation arm4d", "arm4d is unknown"),
         ("train", "--batch_size 0", "--batch_size 0 is too small"),
         ("train", "--batch 8", "--batch"),

@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from building import open_dataset
 from commands import call
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from test_own_data import BOXES, ROOM, ROOM_Y_UP_MM, both, save
 
-from votelab.engine.datasets import open_dataset
 from votelab.engine.demo.inputs import read_truth, scans_in
 from votelab.scenes.labels.reader import read_labels
 from votelab.scenes.scans import ScanOptions, load_scan

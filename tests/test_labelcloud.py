@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from building import open_dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
-from votelab.engine.datasets import check_labels, open_dataset
+from votelab.engine.datasets import check_labels
 from votelab.scenes.labels.labelcloud import parse_labelcloud
 from votelab.utils.boxes import corners
 from votelab.utils.errors import InputError

@@ -21,9 +21,11 @@ from commands import (
     rooms_with,
     write_rooms,
 )
+from safetensors.torch import load_file
 
 from votelab import synthetic
 from votelab.engine import Detector
+from votelab.engine.checkpoints.integrity import checksum
 from votelab.engine.demo import DemoOptions, demo
 from votelab.utils.errors import InputError
 from votelab.utils.outputs import OutputFolder
@@ -177,11 +179,12 @@ def test_a_card_with_an_unknown_field_is_refused_by_its_name(run):
         card = json.loads(header["card"])
         card["model"]["novelty"] = 1
         header["card"] = json.dumps(card)
+        header["checksum"] = checksum(header["card"], load_file(weights))
 
     weights = run / "model.safetensors"
     edit_header(weights, add_field)
     for script in ("demo", "eval", "train"):
-        with pytest.raises(SystemExit, match=r"model.safetensors.*\(novelty\). Upgrade"):
+        with pytest.raises(SystemExit, match=r"\(novelty\). Upgrade"):
             call(script, "--init_from" if script == "train" else "--checkpoint_path", weights)
 
 

@@ -2,19 +2,21 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from building import numbered
 from hypothesis import given
 from hypothesis import strategies as st
 from recorded import FOLDER, TOLERANCE, arrays, assert_near
 
-from votelab.engine.protocol import PUBLISHED, Protocol, select
+from votelab.engine.inference.postprocessing import PUBLISHED, PostProcessing, detections, select
 from votelab.models import Proposals
-from votelab.utils.boxes import contains, turn
+from votelab.utils.boxes import contains, rotate
 from votelab.utils.iou import box_iou, volume
-from votelab.utils.metrics import Objects, class_curves, compare
+from votelab.utils.metrics import class_curves, compare
 from votelab.utils.nms import Suppression, suppress
 from votelab.utils.occupancy import occupied
 
@@ -75,7 +77,7 @@ def test_point_counts_match_the_authors(recorded):
 @pytest.mark.parametrize("variant", ["bev", "3d", "3d_class"])
 def test_nms_matches_the_authors(recorded, variant, measure):
     rule = Suppression(
-        shape="hull_from_above" if variant == "bev" else "hull",
+        shape="aabb_from_above" if variant == "bev" else "aabb",
         measure=measure,
         across_classes=None if variant == "3d_class" else 0.25,
     )
@@ -87,11 +89,11 @@ def test_nms_matches_the_authors(recorded, variant, measure):
 
 PROTOCOLS = {
     "published": PUBLISHED,
-    "keep_empty": Protocol(suppression=PUBLISHED.suppression, drop_empty=False),
-    "top_class": Protocol(
-        suppression=Suppression(shape="hull", across_classes=0.25), per_class=False
+    "keep_empty": PostProcessing(suppression=PUBLISHED.suppression, drop_empty=False),
+    "top_class": PostProcessing(
+        suppression=Suppression(shape="aabb", across_classes=0.25), per_class=False
     ),
-    "raw": Protocol(
+    "raw": PostProcessing(
         suppression=Suppression(threshold=2), conf_thresh=0, drop_empty=False, per_class=False
     ),
 }
@@ -101,17 +103,16 @@ PROTOCOLS = {
 def test_average_precision_matches_the_authors(recorded, setting):
     objectness = recorded["objectness"].double()
     logits = torch.stack([1 - objectness, objectness], dim=-1).log()
-    proposals = Proposals(recorded["boxes"], None, logits, recorded["class_probs"].double().log())
+    proposals = Proposals(recorded["boxes"], logits, recorded["class_probs"].double().log())
     scenes = []
     for scene, xyz in enumerate(recorded["points"]):
-        found = select(proposals, scene, xyz, PROTOCOLS[setting])
-        assert torch.equal(
-            found.proposals.unique(), recorded[f"{setting}/keep"][scene].nonzero()[:, 0]
-        )
-        truth = Objects(recorded["gt_boxes"][scene].numpy(), recorded["gt_classes"][scene].numpy())
-        scenes.append(
-            compare(Objects(*(x.numpy() for x in found[:3])), truth.take(truth.labels >= 0))
-        )
+        given = Proposals(*(values[scene] for values in proposals)), xyz, PROTOCOLS[setting]
+        kept = select(*given)[0].sort().values
+        assert torch.equal(kept, recorded[f"{setting}/keep"][scene].nonzero()[:, 0])
+        truth = numbered(recorded["gt_boxes"][scene].numpy(), recorded["gt_classes"][scene].numpy())
+        boxes, class_ids, scores = detections(*given)
+        found = numbered(boxes.numpy(), class_ids, scores)
+        scenes.append(compare(found, truth.take(truth.class_ids >= 0)))
     for row, threshold in enumerate((0.25, 0.5)):
         curves = class_curves(scenes, threshold).values()
         ours = {
@@ -130,7 +131,7 @@ def test_iou_is_symmetric_and_survives_a_rigid_move(seed):
     a, b = random_boxes(seed, 40).chunk(2)
     angle = torch.tensor(seed % 7 * 1.0, dtype=torch.float64)
     moved = (
-        torch.cat([turn(x[:, :3], angle) + 50, x[:, 3:6], x[:, 6:] + angle], 1) for x in (b, a)
+        torch.cat([rotate(x[:, :3], angle) + 50, x[:, 3:6], x[:, 6:] + angle], 1) for x in (b, a)
     )
     torch.testing.assert_close(box_iou(*moved), box_iou(a, b), atol=1e-11, rtol=0)
 
@@ -139,9 +140,9 @@ def test_iou_is_symmetric_and_survives_a_rigid_move(seed):
 def test_iou_agrees_with_counting_points(seed):
     a, b = random_boxes(seed, 2)
     unit = torch.rand(20_000, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
-    shared = contains(b[None], a[:3] + turn((unit - 0.5) * a[3:6], a[6])).double().mean() * volume(
-        a
-    )
+    shared = contains(
+        b[None], a[:3] + rotate((unit - 0.5) * a[3:6], a[6])
+    ).double().mean() * volume(a)
     assert abs(box_iou(a, b) - shared / (volume(a) + volume(b) - shared)) < 0.015
 
 
@@ -162,30 +163,30 @@ def test_thin_turned_neighbours_both_survive_outside_the_published_protocol():
         [[0, 0, 0, 2, 0.2, 1, math.pi / 4], [-step, step, 0, 2, 0.2, 1, math.pi / 4]]
     )
     given = boxes, torch.tensor([0.9, 0.8]), torch.zeros(2)
-    assert suppress(*given, Protocol().suppression).tolist() == [0, 1]
+    assert suppress(*given, PostProcessing().suppression).tolist() == [0, 1]
     assert suppress(*given, PUBLISHED.suppression).tolist() == [0]
 
 
 @given(SEEDS)
 def test_the_truth_scores_one(seed):
-    truth = Objects(random_boxes(seed, 30).numpy(), np.arange(30) % 4)
-    assert mean_ap([truth._replace(scores=np.ones(30))], [truth], 0.99) == pytest.approx(
+    truth = numbered(random_boxes(seed, 30).numpy(), np.arange(30) % 4)
+    assert mean_ap([replace(truth, scores=np.ones(30))], [truth], 0.99) == pytest.approx(
         1, abs=1e-12
     )
 
 
 def test_an_unfound_class_scores_zero_and_an_absent_one_is_left_out():
     boxes = random_boxes(0, 2).numpy()
-    found, nothing = Objects(boxes, np.array([0, 2]), np.ones(2)), np.zeros(2, bool)
-    truth = Objects(boxes, np.array([0, 1]))
+    found, nothing = numbered(boxes, np.array([0, 2]), np.ones(2)), np.zeros(2, bool)
+    truth = numbered(boxes, np.array([0, 1]))
     assert mean_ap([found, found.take(nothing)], [truth, truth.take(nothing)]) == 0.5
 
 
 @given(SEEDS)
 def test_tied_scores_give_one_result_in_any_order(seed):
     rng = np.random.default_rng(seed)
-    truth = Objects(random_boxes(seed, 9).numpy(), np.zeros(9, int))
-    found = Objects(
+    truth = numbered(random_boxes(seed, 9).numpy(), np.zeros(9, int))
+    found = numbered(
         random_boxes(seed + 1, 40).numpy(), np.zeros(40, int), rng.integers(3, size=40) / 3
     )
     assert mean_ap([found.take(rng.permutation(40))], [truth], 0.1) == mean_ap(
@@ -197,8 +198,8 @@ def test_each_kind_of_error_is_told_apart():
     def cubes(*xs):
         return np.array([[x, 0, 0, 1, 1, 1, 0] for x in xs], float)
 
-    truth = Objects(cubes(0, 10, 20), np.array([0, 1, 0]))
-    found = Objects(
+    truth = numbered(cubes(0, 10, 20), np.array([0, 1, 0]))
+    found = numbered(
         cubes(0, 0.1, 10, 20.7, 30, 20), np.zeros(6, int), np.array([9, 8, 7, 6, 5, 1]) / 10
     )
     kinds = ["right", "duplicate", "wrong class", "poor box", "background", "missed"]

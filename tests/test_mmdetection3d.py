@@ -3,9 +3,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from building import open_dataset
 from downloads import ALIGNMENT, BED_BOX
 
-from votelab.engine.datasets import open_dataset
 from votelab.utils.errors import InputError
 
 WINDOW_BOX = (2.903956, -3.480339, 1.526825, 0.660777, 0.170724, 0.671536, 0)

@@ -6,9 +6,10 @@ import tempfile
 
 import numpy as np
 import pytest
+from building import open_dataset
 from commands import TINY, call, history, spawn
 
-from votelab.engine.datasets import check_labels, open_dataset
+from votelab.engine.datasets import check_labels
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.scenes import custom
 from votelab.scenes.labels.box_file import write_box_file
@@ -29,7 +30,7 @@ ROOM_Y_UP_MM = ROOM @ np.linalg.inv(Y_UP_MM[:3, :3]).T
 def save(folder, name="room", xyz=ROOM, boxes=BOXES, labels=("crate", "pallet"), transform=None):
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / f"{name}.npy", xyz)
-    write_box_file(folder / f"{name}.json", BoxSet(boxes, list(labels), transform=transform))
+    write_box_file(folder / f"{name}.json", BoxSet.named(boxes, list(labels), transform=transform))
     return folder
 
 
@@ -262,8 +263,9 @@ def test_the_next_run_clears_the_parsed_scans_of_a_killed_one_alone(tmp_path, mo
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     code = (
-        "import sys, time; from votelab.engine.datasets import open_dataset; "
-        "open_dataset('custom', sys.argv[1], 'val')[0]; print('read'); time.sleep(600)"
+        "import sys, time; from votelab.engine.datasets import *; "
+        "open_scenes(SOURCES['custom'], DataOptions(data_dir=sys.argv[1]), 'val')[0]; "
+        "print('read'); time.sleep(600)"
     )
     with spawn("-c", code, data) as other:
         try:

@@ -2,13 +2,13 @@
 
 import pytest
 import torch
+from building import configured, network_of
 from recorded import CASES, TOLERANCE, arrays, assert_near, gradient_errors, under, weights
 
-from votelab.engine import authors
-from votelab.models import ATTENTION, ModelConfig
-from votelab.models.backbones import PointNet2
-from votelab.models.parts import build_part
+from votelab.engine.checkpoints import authors
+from votelab.models import ATTENTION, DETECTOR
 from votelab.pointnet2 import plain_layers
+from votelab.utils.settings import updated
 
 PARAMETERS_IN_A_BACKBONE = {
     "non_local": 175_910,
@@ -44,7 +44,7 @@ def rename(block, key):
 @pytest.mark.parametrize("plain", [False, True], ids=["fast", "plain"])
 @pytest.mark.parametrize("name", CASES["attention"])
 def test_block_matches_the_study(name, plain):
-    block = build_part(ATTENTION[name], 128, points=56, neighbours=20)
+    block = ATTENTION[name](128, **({"points": 56} if name == "caa" else {}))
     state = {in_a_backbone(name, key): x for key, x in weights(f"attention/{name}").items()}
     block.load_state_dict(under(authors.convert(state), "backbone.attention.1."))
     assert sum(p.numel() for p in block.parameters()) == CASES["attention"][name]["parameters"]
@@ -69,7 +69,7 @@ def test_block_matches_the_study(name, plain):
 
 @pytest.mark.parametrize("name", ATTENTION)
 def test_parameter_counts_in_a_backbone_match(name):
-    blocks = PointNet2(ModelConfig(attention=name), 1).attention
+    blocks = network_of(configured(f"--recipe paper --attention {name}")).backbone.attention
     assert sum(p.numel() for p in blocks.parameters()) == PARAMETERS_IN_A_BACKBONE[name]
 
 
@@ -78,7 +78,6 @@ def test_a_checkpoint_with_a_block_describes_itself(name):
     state = weights("models/votenet_scannet")
     state |= {in_a_backbone(name, key): x for key, x in weights(f"attention/{name}").items()}
     card, ours = authors.import_checkpoint(state)
-    assert card.model == ModelConfig(
-        attention=name, attention_after=(1,), cluster_sampling="seed_fps"
-    )
+    flags = {"attention": name, "attention_after": (1,), "cluster_sampling": "seed_fps"}
+    assert card.detector() == updated(DETECTOR, flags)
     card.build().load_state_dict(ours)

@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from building import loss_terms
 from recorded import CASES, TOLERANCE, arrays, assert_near, gradient_errors, under, weights
 
-from votelab.engine.authors import import_checkpoint, our_name
 from votelab.engine.checkpoints import Checkpoint, restore
-from votelab.engine.protocol import PUBLISHED, select
-from votelab.engine.recipes import SUNRGBD_LOSS
-from votelab.models import DetectionLoss, LossConfig
-from votelab.models.losses import binned, relation
+from votelab.engine.checkpoints.authors import import_checkpoint, our_name
+from votelab.engine.inference.postprocessing import PUBLISHED, detections, select
+from votelab.engine.recipes import SUNRGBD_RELATIONS
+from votelab.models import Proposals
+from votelab.models.proposals import seed_targets
+from votelab.models.relation import losses as relation
 from votelab.pointnet2 import ball_query, furthest_point_sample, gather_rows, plain_layers
 from votelab.utils.boxes import wrap_angle
 from votelab.utils.occupancy import occupied
+from votelab.utils.settings import flags_of, updated
 from votelab.utils.targets import Targets
 
 MODELS = CASES["models"]
@@ -37,7 +40,9 @@ class Case:
         card, state = import_checkpoint(weights(f"models/{name}"))
         choices = {"cluster_sampling": self.settings["sampling"]}
         choices["pairing"] = self.settings.get("pairs", "random")
-        card = replace(card, model=replace(card.model, **choices))
+        # Each module's released code applies one set of relation weights to every data set.
+        choices |= SUNRGBD_RELATIONS if self.settings["model"] == "3drm" else {}
+        card = replace(card, model=flags_of(updated(card.detector(), choices)))
         self.network = restore(Checkpoint(card, state)).train(mode == "train").to(device)
 
     def run(self):
@@ -49,7 +54,7 @@ class Case:
             layer.register_forward_hook(
                 lambda _, __, out, name=name: self.stages.update({name: out})
             )
-        return self.network(points, partners)
+        return self.network(points, partners=partners)
 
     def check_outputs(self, output):
         recorded, tolerance = self.recorded, self.tolerance
@@ -73,7 +78,12 @@ class Case:
                 value[:, ::32, ::8], recorded[f"{name}_features"], tolerance["features"], name
             )
         p = output.proposals
-        head = [p.objectness_logits, p.center - output.clusters.xyz, p.code, p.class_logits]
+        head = [
+            p.objectness_logits,
+            p.center - output.clusters.xyz,
+            output.box_code,
+            p.class_logits,
+        ]
         assert_near(torch.cat(head, dim=-1), recorded["head"], tolerance["head"])
 
     def check_pairs(self, output, values, name, tolerance):
@@ -89,7 +99,8 @@ class Case:
         centres = (points[:, :, None] + rooms["vote_label"].unflatten(-1, (3, 3))).flatten(1, 2)
         votes = torch.arange(centres.shape[1], device=points.device).view(1, -1, 3)
         votes = votes.where(rooms["vote_label_mask"][..., None] > 0, -1)
-        return Targets(rooms["boxes"], rooms["classes"].long(), centres, votes)
+        labelled = votes.new_ones(len(votes), len(self.network.task.classes), dtype=torch.bool)
+        return Targets(rooms["boxes"], rooms["classes"].long(), votes, centres, labelled)
 
 
 @pytest.mark.parametrize(("plain", "device"), PATHS)
@@ -122,7 +133,9 @@ def test_training_matches_the_authors(name, plain, device):
         if ours := our_name(key):
             assert_near(network.get_buffer(ours), expected, tolerance["bn"], key)
 
-    matched = binned.match(network.config, output, targets)
+    matched = network.assigner.assign_targets(
+        output.clusters, seed_targets(output.seeds, targets, 0), targets
+    )
     assert_near(matched.positive, recorded["objectness_label"], 0)
     assigned = torch.tensor(recorded["object_assignment"], device=device).long()
     assert torch.equal(matched.boxes, gather_rows(targets.boxes, assigned))
@@ -141,9 +154,7 @@ def test_training_matches_the_authors(name, plain, device):
         for kind, logits in output.relations.logits.items():
             case.check_pairs(output, logits, f"{kind}_logits", tolerance["logits"])
 
-    # Each module's released code applies one set of relation weights to every data set.
-    config = SUNRGBD_LOSS if case.settings["model"] == "3drm" else LossConfig()
-    terms = DetectionLoss(network, config)(output, targets)
+    terms = loss_terms(network, output, targets)
     losses = under(recorded, "loss/")
     for key, value in in_their_terms(terms).items():
         assert value.item() == pytest.approx(losses[key].item(), rel=tolerance["loss_relative"]), (
@@ -190,10 +201,12 @@ def test_detections_match_the_authors(name):
     )
     for room in range(2):
         assert_near(occupied(proposals.boxes[room], xyz[room], 5), expected["nonempty"][room], 0)
-        found = select(proposals, room, xyz[room], PUBLISHED)
-        order, theirs = np.lexsort([found.proposals, found.labels]), expected["index"][:, 0] == room
-        assert_near(np.c_[found.proposals, found.labels][order], expected["index"][theirs, 1:], 0)
-        assert_near(found.scores[order], expected["score"][theirs], tolerance["det_scores"])
+        given = Proposals(*(values[room] for values in proposals)), xyz[room], PUBLISHED
+        _, labels, scores = detections(*given)
+        rows = select(*given)[0].repeat_interleave(proposals.class_logits.shape[-1])
+        order, theirs = np.lexsort([rows, labels]), expected["index"][:, 0] == room
+        assert_near(np.c_[rows, labels][order], expected["index"][theirs, 1:], 0)
+        assert_near(scores[order], expected["score"][theirs], tolerance["det_scores"])
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from building import open_dataset
 from safetensors.numpy import save_file
 
 from votelab import prepare as script
 from votelab import synthetic
-from votelab.engine.datasets import open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.scenes.preparation import Job, Plan, carry_out
 from votelab.scenes.prepared import Index, scene_path

@@ -1,17 +1,18 @@
 import pytest
 import torch
 
-from votelab.models import ARM3D, LossConfig, Relations
+from votelab.models import ARM3D, Relations, total_loss
 from votelab.models.draws import draw_below
-from votelab.models.losses.mean import divide
-from votelab.models.losses.relation import paper_spatial_labels, relation_terms, spatial_labels
+from votelab.models.relation.losses import RelationLoss, paper_spatial_labels, spatial_labels
 
 
 def partners_among(selected, **settings):
     eligible = torch.zeros(1, 200, dtype=torch.bool)
     eligible[0, selected] = True
     centres = torch.arange(200.0).square()[None, :, None].expand(-1, -1, 3)
-    return ARM3D(**settings).choose_partners(eligible, centres, torch.tensor([5]))[0]
+    return ARM3D(config=ARM3D.Config(**settings)).choose_partners(
+        eligible, centres, torch.tensor([5])
+    )[0]
 
 
 def test_random_partners_are_uniform_over_the_selected_proposals():
@@ -27,8 +28,8 @@ def test_with_too_few_selected_they_take_the_places_of_the_first_proposals():
 
 def test_nearest_and_farthest_partners_are_selected_ones_other_than_itself():
     selected = range(0, 200, 10)
-    assert partners_among(selected, pairing="nearest", pairs=2)[100].tolist() == [90, 110]
-    assert partners_among(selected, pairing="farthest", pairs=2)[100].tolist() == [190, 180]
+    assert partners_among(selected, pairing="nearest", num_pairs=2)[100].tolist() == [90, 110]
+    assert partners_among(selected, pairing="farthest", num_pairs=2)[100].tolist() == [190, 180]
 
 
 def test_draws_follow_a_scenes_key_alone():
@@ -53,5 +54,7 @@ def test_equation_7_averages_over_all_pairs_and_the_code_over_pairs_of_objects(r
     partners = torch.zeros(1, 4, 1, dtype=torch.long)
     relations = Relations(None, partners, {"semantic": torch.zeros(1, 4, 1, 2)})
     labels = torch.tensor([[0, 1, 1, 1]])
-    terms = relation_terms(relations, labels == 0, labels, None, LossConfig(relation_loss=rule))
-    assert divide(terms)["semantic_relation"].item() == pytest.approx(weight * 0.693147, rel=1e-5)
+    terms = RelationLoss(relation_loss=rule)(relations, labels == 0, labels, None)
+    assert total_loss(terms)["semantic_relation"].item() == pytest.approx(
+        weight * 0.693147, rel=1e-5
+    )

@@ -19,7 +19,7 @@ def rows(form="{x},{y},{z},{r},{g},{b}\n"):
     )
 
 
-def with_line(number, line, table=HEADER + rows()):  # noqa: B008
+def with_line(number, line, table=HEADER + rows()):
     lines = table.splitlines(keepends=True)
     return "".join([*lines[: number - 1], line + "\n", *lines[number - 1 :]])
 

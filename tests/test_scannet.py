@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+from building import open_dataset
 from downloads import write_scannet_scan
 
 from votelab import scannet
-from votelab.engine.datasets import open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.scannet.benchmark import split_of
 from votelab.scannet.download import read_label_table

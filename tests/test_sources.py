@@ -6,10 +6,11 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from building import open_dataset
 from commands import TINY, call, history
 from downloads import write_scannet_rooms, write_sunrgbd_views
 
-from votelab.engine.datasets import SOURCES, DataOptions, DatasetName, open_dataset, open_scenes
+from votelab.engine.datasets import SOURCES, DataOptions, DatasetName, open_scenes
 from votelab.scenes import batches
 from votelab.scenes.preparation import PlanOptions
 from votelab.utils.boxes import contains

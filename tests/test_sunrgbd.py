@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+from building import open_dataset
 from downloads import BED, BED_BOX, encoded, sunrgbd_files, write_sunrgbd
 from scipy.io import loadmat, savemat
 
-from votelab.engine.datasets import open_dataset
 from votelab.engine.preparation import PrepareOptions, prepare
 from votelab.sunrgbd.download import member_path
 from votelab.sunrgbd.frame import upright_points

@@ -6,23 +6,22 @@ import os
 import shutil
 import signal
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from building import batch_of, configured, network_of
 from commands import ROOT, TINY, call, checkpoint, finish, history, rooms_with, spawn, write_rooms
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.checkpoints import read_checkpoint
-from votelab.engine.recipes import default_config
 from votelab.engine.training import folder as run_folder
 from votelab.engine.training.optimizers import batch_size, learning_rate, norm_momentum
 from votelab.engine.training.progress import plan_epoch
-from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
-from votelab.scenes.batches import Batches
 
 RUN = [*TINY, "--relation", "arm3d", "--max_epoch", 3]
 
@@ -175,14 +174,12 @@ def test_overwrite_removes_only_the_runs_own_files(run):
 
 @pytest.mark.parametrize("recipe", ["paper", "modern"])
 def test_a_step_that_is_not_finite_changes_nothing(recipe):
-    config, scenes = default_config(recipe=recipe), synthetic.open_split("train")
-    settings = {"inputs": default_config().inputs, "augmentation": config.augmentation}
-    good, _ = Batches(scenes=scenes, scale=1, seed=0, **settings)[[0]]
+    config = configured(f"--recipe {recipe} --num_point 16384")
+    good = batch_of(config, [0])
     bad = good._replace(points=good.points.index_fill(1, torch.tensor([0]), torch.nan))
 
     def state_after(*batches):
-        torch.manual_seed(0)
-        step = Step(make_card(config, scenes).build(), config)
+        step = Step(network_of(config), config)
         assert [step([batch], 0.01)["skipped"] for batch in batches] == [b is bad for b in batches]
         return step.network.state_dict()
 
@@ -211,7 +208,7 @@ def test_an_epoch_without_positive_proposals_gets_a_warning(tmp_path, monkeypatc
     def shifted(seed):
         room = simulate(seed)
         room.boxes[:, 0] += 100
-        return room
+        return replace(room, instances=None)
 
     monkeypatch.setattr(synthetic, "simulate_room", shifted)
     call("train", *TINY, "--max_epoch", 1, "--log_dir", tmp_path)
@@ -236,20 +233,19 @@ def test_labels_far_from_their_points_stop_before_the_first_step(tmp_path):
 @pytest.mark.parametrize(
     "names", [{"chair": "seat"}, {"chair": "seat", "door": "<b>", "table": "$x$"}]
 )
-def test_fine_tuning_on_new_classes_keeps_the_rest(short_run, tmp_path, capsys, names):
+def test_fine_tuning_on_new_classes_keeps_the_rest(short_run, tmp_path, names):
     data = write_rooms(tmp_path / "data", rooms_with("chair", 2), rename=names)
     source, flags = short_run / "model.safetensors", ["--max_epoch", 1, "--learning_rate", 0]
     call("train", *data, *flags, "--init_from", source, "--log_dir", tmp_path)
-    reset = "seed_classes.weight, seed_classes.bias, head.mlp.2.weight, head.mlp.2.bias"
-    assert f"Reset: {reset}\n" in capsys.readouterr().out
-    tuned = Detector.load(tmp_path / "model.safetensors")
+    tuned, before = Detector.load(tmp_path / "model.safetensors"), read_checkpoint(source).weights
     assert "seat" in tuned.classes and set(tuned.classes) <= set(names.values())
     for name, parameter in tuned.model.named_parameters():
-        assert name in reset or torch.equal(parameter, read_checkpoint(source).weights[name])
+        by_class = name.startswith(("seed_classes.", "head.mlp.2."))
+        assert by_class or torch.equal(parameter, before[name])
 
 
 def test_the_published_schedules():
-    schedule = default_config("scannet", relation="arm3d").schedule
+    schedule = configured("--dataset scannet --relation arm3d").schedule
     rates = [learning_rate(schedule, epoch) for epoch in (0, 79.9, 80, 120, 179.9)]
     assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-5, 1e-6])
     assert [norm_momentum(schedule, epoch) for epoch in (19, 20, 180)] == [0.5, 0.25, 0.001]

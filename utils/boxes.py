@@ -6,14 +6,16 @@ file is read, and nowhere else.
 """
 
 import math
-from dataclasses import dataclass
-from itertools import compress
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .class_names import class_numbers
 from .transforms import transformed
 
 Angle = TypeVar("Angle", float, np.ndarray, Tensor)
@@ -31,16 +33,41 @@ class BoxSet:
     """The named boxes of one scan: its labels, or what a detector found in it."""
 
     boxes: np.ndarray  # (M, 7) float64
-    labels: list[str]  # M class names
+    class_ids: np.ndarray  # (M,) into `classes`
+    classes: tuple[str, ...]
     scores: np.ndarray | None = None  # (M,); labels have none
     transform: np.ndarray | None = None  # (4, 4), from the scan's frame, if that differs
 
-    def __len__(self) -> int:
-        return len(self.labels)
+    @classmethod
+    def named(
+        cls,
+        boxes: np.ndarray,
+        labels: Sequence[str],
+        scores: np.ndarray | None = None,
+        transform: np.ndarray | None = None,
+    ) -> Self:
+        """From a class name for each box."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(labels))}
+        class_ids = np.array([numbers[name] for name in labels], np.int64)
+        return cls(boxes, class_ids, tuple(numbers), scores, transform)
 
-    def take(self, mask: np.ndarray) -> "BoxSet":
-        scores = None if self.scores is None else self.scores[mask]
-        return BoxSet(self.boxes[mask], list(compress(self.labels, mask)), scores, self.transform)
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Each box's class name."""
+        return [self.classes[number] for number in self.class_ids.tolist()]
+
+    def take(self, rows: np.ndarray) -> Self:
+        """By a mask or by indices."""
+        scores = None if self.scores is None else self.scores[rows]
+        return replace(self, boxes=self.boxes[rows], class_ids=self.class_ids[rows], scores=scores)
+
+    def with_classes(self, classes: tuple[str, ...]) -> Self:
+        """Numbered by another list of classes. Boxes of a class that it lacks are left out."""
+        class_ids = class_numbers(self.classes, classes)[self.class_ids]
+        return replace(self, class_ids=class_ids, classes=classes).take(class_ids >= 0)
 
 
 def reframed(boxes: np.ndarray, source: np.ndarray | None, target: np.ndarray | None) -> np.ndarray:
@@ -58,8 +85,8 @@ def wrap_angle(angle: Angle) -> Angle:
     return (angle + math.pi) % math.tau - math.pi
 
 
-def turn(vectors: Tensor, angle: Tensor) -> Tensor:
-    """Turn (..., 2+) vectors counter-clockwise about z by (...) angles."""
+def rotate(vectors: Tensor, angle: Tensor) -> Tensor:
+    """Rotate (..., 2+) vectors counter-clockwise about z by (...) angles."""
     x, y = vectors[..., 0], vectors[..., 1]
     cos, sin = angle.cos(), angle.sin()
     turned = torch.stack([x * cos - y * sin, x * sin + y * cos], dim=-1)
@@ -74,10 +101,10 @@ def corners(boxes: Tensor) -> Tensor:
     local = torch.stack(
         [signed[axis][signs[axis]] for signs in CORNER_SIGNS for axis in range(3)], -1
     )
-    return boxes[..., None, :3] + turn(local.unflatten(-1, (8, 3)), boxes[..., 6:])
+    return boxes[..., None, :3] + rotate(local.unflatten(-1, (8, 3)), boxes[..., 6:])
 
 
-def hulls(boxes: Tensor) -> tuple[Tensor, Tensor]:
+def aabb(boxes: Tensor) -> tuple[Tensor, Tensor]:
     """Lowest and highest corner, (..., 3) each, of the axis-aligned bounds of (..., 7) boxes."""
     dx, dy, dz = boxes[..., 3:6].abs().unbind(-1)
     cos, sin = boxes[..., 6].cos().abs(), boxes[..., 6].sin().abs()
@@ -87,5 +114,5 @@ def hulls(boxes: Tensor) -> tuple[Tensor, Tensor]:
 
 def contains(boxes: Tensor, xyz: Tensor) -> Tensor:
     """Whether each of (..., M, 7) boxes holds each of (..., N, 3) points, faces included."""
-    local = turn(xyz[..., None, :, :] - boxes[..., None, :3], -boxes[..., 6:])  # (..., M, N, 3)
+    local = rotate(xyz[..., None, :, :] - boxes[..., None, :3], -boxes[..., 6:])  # (..., M, N, 3)
     return (local.abs() <= boxes[..., None, 3:6].abs() / 2).all(dim=-1)

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
 
 # Misspellings in the published files of ScanNet and NYU40, which other data sets have copied.
 _MISSPELT = {"showercurtrain": "showercurtain", "refridgerator": "refrigerator"}
@@ -17,3 +20,11 @@ def class_key(name: str) -> str:
     folded = unicodedata.normalize("NFKC", name).casefold()
     key = _SEPARATORS.sub(lambda match: " " if match[1] else "", folded) or folded
     return _MISSPELT.get(key, key)
+
+
+def class_numbers(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Each name's place among `classes`, however it is spelt, or -1."""
+    places = {class_key(name): place for place, name in enumerate(classes)}
+    # Weights from before two spellings were one class may have both.
+    exact = {name: place for place, name in enumerate(classes)}
+    return np.array([exact.get(name, places.get(class_key(name), -1)) for name in names], np.int32)

@@ -20,6 +20,12 @@ def require_at_least(least: float, options: object, *flags: str) -> None:
             raise InputError(f"--{flag} {value} is too small. Give {least} or more.")
 
 
+def require_positive(options: object, *flags: str) -> None:
+    for flag in flags:
+        if not 0 < getattr(options, flag) < float("inf"):
+            raise InputError(f"--{flag} {getattr(options, flag)} must be a positive number.")
+
+
 def require_fractions(options: object, *flags: str) -> None:
     for flag in flags:
         if not 0 <= getattr(options, flag) <= 1:

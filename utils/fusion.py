@@ -1,32 +1,38 @@
-"""One set of boxes from several looks at the same scene."""
+"""One set of boxes from several passes over the same scene."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from .boxes import SIDES_SWAPPED
-from .metrics import Objects, pairwise_iou
+from .boxes import SIDES_SWAPPED, BoxSet
+from .metrics import pairwise_iou
 from .nms import Suppression, suppress
 
 
-def joined(parts: Sequence[Objects]) -> Objects:
-    return Objects(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: Sequence[BoxSet]) -> BoxSet:
+    """Of detections that share their classes and their frame."""
+    names = "boxes", "class_ids", "scores"
+    columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+    return replace(parts[0], **columns)
 
 
-def survivors(found: Objects, rule: Suppression) -> np.ndarray:
+def survivors(found: BoxSet, rule: Suppression) -> np.ndarray:
     """The rows that NMS keeps, best first."""
-    boxes, labels, scores = map(torch.from_numpy, found)
+    boxes, scores, labels = map(torch.from_numpy, (found.boxes, found.scores, found.class_ids))
     return suppress(boxes, scores, labels, rule).numpy()
 
 
-def fuse(looks: Sequence[Objects], rule: Suppression) -> Objects:
-    """Average the boxes that NMS would merge. A look that missed an object scores it zero."""
-    boxes, labels, scores = found = joined(looks)
+def fuse(passes: Sequence[BoxSet], rule: Suppression) -> BoxSet:
+    """Average the boxes that NMS would merge. A pass that missed an object scores it zero."""
+    found = joined(passes)
+    boxes, labels, scores = found.boxes, found.class_ids, found.scores
     assert scores is not None
     if not len(boxes):
-        return looks[0]
-    look = np.repeat(np.arange(len(looks)), [len(one.labels) for one in looks])
+        return found
+    origin = np.repeat(np.arange(len(passes)), [len(one) for one in passes])
     leaders = survivors(found, rule)
     limit = np.where(labels[:, None] == labels[leaders], rule.threshold, rule.across_classes or 1)
     iou = pairwise_iou(boxes, boxes[leaders])
@@ -39,8 +45,9 @@ def fuse(looks: Sequence[Objects], rule: Suppression) -> Objects:
     boxes[:, 6] -= quarters * np.pi / 2
 
     sums, by_class = np.zeros((len(leaders), 7)), np.zeros((len(leaders), labels.max() + 1))
-    by_look = np.zeros((len(leaders), len(looks)))
+    by_pass = np.zeros((len(leaders), len(passes)))
     np.add.at(sums, group, boxes * scores[:, None])
     np.add.at(by_class, (group, labels), scores)
-    np.maximum.at(by_look, (group, look), scores)
-    return Objects(sums / by_class.sum(axis=1, keepdims=True), by_class.argmax(1), by_look.mean(1))
+    np.maximum.at(by_pass, (group, origin), scores)
+    means = sums / by_class.sum(axis=1, keepdims=True)
+    return replace(found, boxes=means, class_ids=by_class.argmax(1), scores=by_pass.mean(1))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .boxes import corners, hulls, turn
+from .boxes import aabb, corners, rotate
 
 
 def box_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ def shared_area(a: Tensor, b: Tensor) -> Tensor:
     encloses nothing. Unlike clipping, this has no special case for edges that coincide.
     """
     a, b = torch.broadcast_tensors(a, b)
-    centre = turn(a[..., :3] - b[..., :3], -b[..., 6])
+    centre = rotate(a[..., :3] - b[..., :3], -b[..., 6])
     start = corners(torch.cat([centre, a[..., 3:6], a[..., 6:] - b[..., 6:]], -1))[..., :4, :2]
     edge = start.roll(-1, dims=-2) - start  # (..., 4, 2)
     half = b[..., None, 3:5].abs() / 2
@@ -42,9 +42,9 @@ def shared_area(a: Tensor, b: Tensor) -> Tensor:
     return ((x + x.roll(-1, dims=-1)) * (y.roll(-1, dims=-1) - y)).sum(dim=-1).abs() / 2
 
 
-def shared_hull(a: Tensor, b: Tensor) -> Tensor:
+def shared_aabb(a: Tensor, b: Tensor) -> Tensor:
     """The sizes (..., 3) of what the axis-aligned bounds share."""
-    (low_a, high_a), (low_b, high_b) = hulls(a), hulls(b)
+    (low_a, high_a), (low_b, high_b) = aabb(a), aabb(b)
     return (high_a.minimum(high_b) - low_a.maximum(low_b)).clamp(min=0)
 
 

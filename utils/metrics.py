@@ -7,22 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .iou import box_iou, shared_hull
+from .boxes import BoxSet
+from .iou import box_iou, shared_aabb
 
 OUTCOMES = ("right", "duplicate", "wrong class", "poor box", "background", "missed")
 POOR_IOU = 0.1
-
-
-class Objects(NamedTuple):
-    """One scene's detections, or its true objects."""
-
-    boxes: np.ndarray  # (M, 7)
-    labels: np.ndarray  # (M,) class numbers
-    scores: np.ndarray | None = None  # (M,)
-
-    def take(self, rows: np.ndarray) -> "Objects":
-        scores = None if self.scores is None else self.scores[rows]
-        return Objects(self.boxes[rows], self.labels[rows], scores)
 
 
 class Comparison(NamedTuple):
@@ -79,36 +68,38 @@ class Curve(NamedTuple):
         return 2 * self.precision * self.recall / (self.precision + self.recall).clip(1e-12)
 
 
-def compare(found: Objects, truth: Objects) -> Comparison:
+def compare(found: BoxSet, truth: BoxSet) -> Comparison:
     assert found.scores is not None
     # Per-class proposals repeat each box once a class, side by side.
     fresh = np.diff(found.boxes, axis=0, prepend=np.nan).any(axis=1)
     box = fresh.cumsum() - 1  # (D,) each detection's row of `iou`
     # The last column is there to fall back on, for a detection with no object of its class.
     iou = np.pad(pairwise_iou(found.boxes[fresh], truth.boxes), ((0, 0), (0, 1)))
-    true_labels = np.append(truth.labels, -1)
+    true_labels = np.append(truth.class_ids, -1)
 
-    nearest = np.full(len(box), len(truth.labels), np.int32)
-    classes = np.unique(truth.labels)
+    nearest = np.full(len(box), len(truth.class_ids), np.int32)
+    classes = np.unique(truth.class_ids)
     for rows, columns in zip(
-        _rows_by_label(found.labels, classes), _rows_by_label(truth.labels, classes), strict=True
+        _rows_by_label(found.class_ids, classes),
+        _rows_by_label(truth.class_ids, classes),
+        strict=True,
     ):
         nearest[rows] = columns[iou[np.ix_(box[rows], columns)].argmax(axis=1)]
 
     # The best overlap with another class is a box's best of all, unless that is with its own.
     best_label = true_labels[iou.argmax(axis=1)]
     runner_up = iou.max(axis=1, where=true_labels != best_label[:, None], initial=0)
-    other = np.where(found.labels == best_label[box], runner_up[box], iou.max(axis=1)[box])
+    other = np.where(found.class_ids == best_label[box], runner_up[box], iou.max(axis=1)[box])
     own = iou[box, nearest]
     return Comparison(
-        found.labels, found.scores, nearest, own, other.astype(np.float32), truth.labels
+        found.class_ids, found.scores, nearest, own, other.astype(np.float32), truth.class_ids
     )
 
 
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(A, B), in float64. Only pairs whose bounds meet are worked out."""
     first, second = (torch.tensor(boxes, dtype=torch.float64) for boxes in (a, b))
-    rows, columns = (shared_hull(first[:, None], second) > 0).all(dim=-1).nonzero().T
+    rows, columns = (shared_aabb(first[:, None], second) > 0).all(dim=-1).nonzero().T
     iou = first.new_zeros(len(a), len(b))
     iou[rows, columns] = box_iou(first[rows], second[columns])
     return iou.numpy()

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .boxes import hulls
+from .boxes import aabb
 from .iou import shared_volume, volume
 
 
@@ -14,7 +14,7 @@ from .iou import shared_volume, volume
 class Suppression:
     """When one box removes another with a lower score."""
 
-    shape: Literal["rotated", "hull", "hull_from_above"] = "rotated"
+    shape: Literal["rotated", "aabb", "aabb_from_above"] = "rotated"
     measure: Literal["iou", "cover"] = "iou"  # cover: the share of the lower-scored box
     threshold: float = 0.25  # the overlap must be above it
     across_classes: float | None = None  # the same for boxes of two classes; None: they never meet
@@ -36,8 +36,8 @@ def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, rule: Suppression) -
 
 def _conflicts(boxes: Tensor, labels: Tensor, rule: Suppression) -> tuple[Tensor, Tensor]:
     """Pairs of ranks that overlap too much, the better first."""
-    axes = 2 if rule.shape == "hull_from_above" else 3
-    low, high = (corner[:, :axes] for corner in hulls(boxes))
+    axes = 2 if rule.shape == "aabb_from_above" else 3
+    low, high = (corner[:, :axes] for corner in aabb(boxes))
     # Sorted along x, the boxes that start before one ends come right after it.
     starts, by_start = low[:, 0].sort()
     places = torch.arange(len(boxes), device=boxes.device)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-VOTES_PER_POINT = 3  # a point may lie in several boxes
+BOXES_PER_POINT = 3  # a point may lie in several boxes
 
 
 class Targets(NamedTuple):
     boxes: Tensor  # (B, M, 7), padded with zeros
     labels: Tensor  # (B, M), -1 for padding
-    vote_centres: Tensor  # (B, V, 3), the places that points should vote for
-    votes: Tensor  # (B, N, VOTES_PER_POINT), into `vote_centres`; -1 for a point on no object
+    point_boxes: Tensor  # (B, N, BOXES_PER_POINT), into `boxes`; -1 for a point on no object
+    vote_centres: Tensor  # (B, M, 3), the place that each box's points should vote for
+    labelled_classes: Tensor  # (B, C) bool; objects of the other classes may have no box

@@ -18,8 +18,8 @@ from ...utils.boxes import BoxSet
 from ...utils.drawing import draw_scene, png
 from ...utils.errors import InputError, is_out_of_memory
 from ...utils.files import atomic_write
-from ..detector import Detector, Evidence
-from ..devices import Precision, describe
+from ..devices import DeviceOptions, Precision, describe
+from ..inference import Detector, TileEvidence
 from .inputs import read_truth, scans_in
 from .mesh import write_wireframes
 from .names import MESH, Outputs, claim_outputs
@@ -47,8 +47,7 @@ class DemoOptions:
     labels: Path | None = None
     """A box file, or a folder of them named as the scans are, to draw as the truth."""
     reading: ScanOptions = ScanOptions()
-    device: str = "auto"
-    """cpu, cuda, cuda:1, mps, or auto."""
+    hardware: DeviceOptions = DeviceOptions()
     precision: Precision = "fp32"
     """auto is bf16 where the hardware has it."""
     imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
@@ -59,13 +58,12 @@ def demo(options: DemoOptions) -> None:
     paths = [scan for given in options.scans for scan in scans_in(given)]
     detector = Detector.load(
         options.checkpoint_path,
-        options.device,
+        options.hardware.activate(),
         precision=options.precision,
         imports=options.imports,
     )
-    log.info(
-        "Detecting with %s; %s", detector.card.name, describe(detector.device, detector.bfloat16)
-    )
+    hardware = describe(detector.device, detector.bfloat16)
+    log.info("Detecting with %s; %s", detector.card.name(options.imports), hardware)
     if not paths:
         _detect(detector, None, options)
 
@@ -102,7 +100,7 @@ def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None
     else:
         scan = detector.read(path, options.reading)
         truth = read_truth(options.labels, path, scan, options.reading) if options.labels else None
-    evidence: list[Evidence] = []
+    evidence: list[TileEvidence] = []
     found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
     with claim_outputs(options.dump_dir, path, options.labels) as outputs:
         _write(outputs, scan, found, truth, evidence, detector.card.scale)
@@ -113,7 +111,7 @@ def _write(
     scan: Scan,
     found: BoxSet,
     truth: BoxSet | None,
-    evidence: list[Evidence],
+    evidence: list[TileEvidence],
     scale: float,
 ) -> None:
     with outputs.writing(".json") as draft:

@@ -31,4 +31,4 @@ def read_truth(labels: Path, path: Path, scan: Scan, reading: ScanOptions) -> Bo
     theirs = truth.transform
     if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
         theirs = load_scan(path, reading, labelled=True).transform
-    return BoxSet(reframed(truth.boxes, theirs, scan.transform), truth.labels)
+    return BoxSet.named(reframed(truth.boxes, theirs, scan.transform), truth.labels)

@@ -13,7 +13,7 @@ from ...scenes.scans import Scan
 from ...utils.boxes import EDGES, BoxSet, corners
 from ...utils.drawing import ceiling_cut, class_colors, thinned
 from ...utils.files import write_text
-from ..detector import Evidence
+from ..inference import TileEvidence
 
 # With Plotly's 5 MB, these keep the page under 10 MB.
 MOST_POINTS = 150_000
@@ -27,13 +27,14 @@ def write_page(
     scan: Scan,
     found: BoxSet,
     truth: BoxSet | None,
-    evidence: Sequence[Evidence],
+    evidence: Sequence[TileEvidence],
 ) -> None:
     from plotly.offline import get_plotlyjs
 
     xyz, colors = thinned(scan.xyz, scan.colors, MOST_POINTS)
     seeds, votes = (
-        np.concatenate([getattr(e, key) for e in evidence]) for key in ("seeds", "votes")
+        np.concatenate([np.empty((0, 3)), *(getattr(tile, key) for tile in evidence)])
+        for key in ("seeds", "votes")
     )
     few = np.random.default_rng(0).permutation(len(votes))[:MOST_VOTES]
     # WebGL has only float32, so map coordinates are shown from a nearby origin.
@@ -77,12 +78,12 @@ def _boxes(
     ]
 
 
-def _partners(found: BoxSet, evidence: Sequence[Evidence], origin: np.ndarray) -> list[Any]:
+def _partners(found: BoxSet, evidence: Sequence[TileEvidence], origin: np.ndarray) -> list[Any]:
     """For each box, the x, y, z and weight of each partner of the proposal nearest to it."""
-    centres = np.concatenate([e.centres for e in evidence])
-    partners = np.concatenate([e.partners for e in evidence])
-    if not partners.size:
+    if not any(tile.partners.size for tile in evidence):
         return []
+    centres = np.concatenate([tile.centres for tile in evidence])
+    partners = np.concatenate([tile.partners for tile in evidence])
     nearest = [
         np.square(centres - box[:3]).sum(axis=1).argmin() for box in found.boxes[:MOST_BOXES]
     ]

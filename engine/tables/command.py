@@ -2,28 +2,33 @@
 
 import json
 import logging
+import re
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tyro
 
+from ...scenes.loading import Loader
 from ...utils.errors import InputError, require_at_least
 from ...utils.outputs import OutputFolder
 from .. import processes
 from ..checkpoints import read_checkpoint, restore
-from ..config import TrainConfig, flags_of
-from ..datasets import DatasetName
-from ..devices import default_workers, pick_device
-from ..evaluation import EvalOptions, default_protocol, evaluate
-from ..evaluation_folder import EvaluationFolder
-from ..scoring import detect_in_set
+from ..config import TrainConfig
+from ..datasets import SOURCES, DatasetName
+from ..devices import default_workers
+from ..evaluation import EvalOptions, evaluate
+from ..evaluation.folder import EvaluationFolder
+from ..evaluation.options import usual_steps
+from ..evaluation.scoring import SceneViews, detect_in_set
+from ..inference import Predictor
 from ..signatures import is_result
 from ..training import parse_flags, train
 from ..training.folder import CHECKPOINT, METRICS, WEIGHTS
-from ..training.progress import OtherRun, labels_checksum
+from ..training.resuming import OtherRun, labels_checksum, run_flags
 from ..training.start import open_split
 from .catalogue import TABLES, Result, published
 from .formats import Cell, table_texts
@@ -31,6 +36,7 @@ from .formats import Cell, table_texts
 log = logging.getLogger(__name__)
 
 RESULT = "result.json"
+BLOCK = re.compile(r"backbone\.attention\.\d")
 OWN_FLAGS = ("--seed", "--log_dir", "--model", "--relation", "--attention", "--overwrite")
 
 
@@ -62,7 +68,7 @@ def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
     first = parse_flags(shared)
 
     cells: dict[str, dict[str, Cell]] = {}
-    with processes.joined(pick_device(first.running.device, first.running.gpu)):
+    with processes.joined(first.run.hardware.activate()):
         for row, flags in table.rows.items():
             name = "-".join(flag.lstrip("-") for flag in flags.split()) or "votenet"
             runs = []
@@ -71,7 +77,7 @@ def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
                 own = [*flags.split(), "--seed", str(seed), "--log_dir", str(folder)]
                 log.info("%s, seed %d", row, seed)
                 runs.append(table.columns(_result(parse_flags([*shared, *own]))))
-            theirs = {} if first.use_sunrgbd_v2 else figures.get(dataset, {}).get(row, {})
+            theirs = {} if first.data.use_sunrgbd_v2 else figures.get(dataset, {}).get(row, {})
             cells[row] = {key: Cell([run[key] for run in runs], theirs.get(key)) for key in runs[0]}
         if processes.is_first():
             caption = (
@@ -92,10 +98,8 @@ def _write(path: Path, stem: str, texts: dict[str, str]) -> None:
 
 def _result(config: TrainConfig) -> Result:
     """Train and score one run, unless that has been done with the same flags and labels."""
-    folder, flags = config.running.log_dir, dict(flags_of(config))
-    flags = {
-        flag: value for flag, value in flags.items() if flag not in dict(flags_of(config.running))
-    }
+    folder = config.run.log_dir
+    flags = json.loads(json.dumps(run_flags(config)))
     outputs, stored = OutputFolder(folder, "reproduce", is_result), folder / RESULT
     outputs.check([RESULT])
     labels = labels_checksum(config, open_split(config, "train"))
@@ -112,11 +116,11 @@ def _result(config: TrainConfig) -> Result:
     processes.gather(None)  # the first process has now written the weights
     options = EvalOptions(
         checkpoint_path=folder / WEIGHTS,
-        data_dir=config.data_dir,
+        data=config.data,
         val_scenes=config.val_scenes,
         dump_dir=folder,
-        device=config.running.device,
-        gpu=config.running.gpu,
+        hardware=config.run.hardware,
+        imports=config.run.imports,
     )
     result = evaluate(options) | {"costs": _costs(config), "flags": flags, "labels": labels}
     if processes.is_first():
@@ -126,25 +130,19 @@ def _result(config: TrainConfig) -> Result:
 
 def _costs(config: TrainConfig) -> dict[str, float]:
     """As the papers count them: a model's size is its checkpoint's, with Adam's moments."""
-    folder, device = config.running.log_dir, pick_device(config.running.device, config.running.gpu)
+    folder, device = config.run.log_dir, config.run.hardware.activate()
     checkpoint, scenes = read_checkpoint(folder / WEIGHTS), open_split(config, "val")
-    network = restore(checkpoint).to(device)
+    network, steps = restore(checkpoint, config.run.imports), usual_steps(SOURCES[config.dataset])
+    predictor = Predictor(network.to(device), checkpoint.card)
     for timed in (replace(scenes, names=scenes.names[:1]), scenes):  # the first warms up
-        start = time.perf_counter()
-        for _ in detect_in_set(
-            network,
-            checkpoint.card,
-            timed,
-            default_protocol(config.dataset),
-            seed=0,
-            batch_size=8,
-            workers=default_workers(device),
-        ):
-            pass
+        job, start = SceneViews(timed, checkpoint.card), time.perf_counter()
+        with closing(Loader([job], default_workers(device), device)) as loader:
+            for _ in detect_in_set(predictor, job, loader, steps, batch_size=8):
+                pass
         seconds = time.perf_counter() - start
 
     epochs = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
-    blocks = list(network.backbone.attention.values())[:1]
+    blocks = [block for name, block in network.named_modules() if BLOCK.fullmatch(name)][:1]
     return {
         "MB": (folder / CHECKPOINT).stat().st_size / 2**20,
         "train s/epoch": statistics.median(epoch["seconds"] for epoch in epochs),

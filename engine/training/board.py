@@ -12,8 +12,8 @@ from PIL import Image
 
 from ...scenes.scene import SceneSet
 from ...utils.drawing import png
-from ..report import draw_result
-from ..scoring import Scores
+from ..evaluation.report import draw_result
+from ..evaluation.scoring import Scores
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter

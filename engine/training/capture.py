@@ -25,7 +25,7 @@ class Captured:
         self.backward = backward
         self.graphs: dict[tuple[object, ...], Graph | None] = {}
         for parameter in network.parameters():
-            parameter.grad = torch.zeros_like(parameter)
+            parameter.grad = torch.zeros_like(parameter) if parameter.requires_grad else None
 
     def forget(self) -> None:
         """For when a number that the graphs hold as a constant has changed."""

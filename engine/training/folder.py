@@ -20,9 +20,18 @@ log = logging.getLogger(__name__)
 CHECKPOINT, PREVIOUS, NEXT = "checkpoint.tar", "checkpoint.previous.tar", "checkpoint.next.tar"
 WEIGHTS, BEST_WEIGHTS = "model.safetensors", "best.safetensors"
 METRICS, RECORD, EVENTS = "metrics.jsonl", "run.json", "events.out.tfevents.*.votelab"
+RECORD_VERSION = 2
 LOCK_WAIT = 6  # seconds; a killed run's loader workers can hold the lock for five
 CHECKPOINTS = (NEXT, CHECKPOINT, PREVIOUS)  # the newest first
 RESULTS = (WEIGHTS, BEST_WEIGHTS, METRICS, RECORD)
+
+
+def newest_run(path: Path) -> Checkpoint | None:
+    """The newest sound checkpoint in a folder, which stays as it is. Faults are reported later."""
+    for name in CHECKPOINTS:
+        with suppress(InputError):
+            return read_checkpoint(path / name)
+    return None
 
 
 class RunFolder:
@@ -75,6 +84,7 @@ class RunFolder:
         record = {
             "command": sys.argv,
             "versions": versions | {"python": platform.python_version()},
+            "format_version": RECORD_VERSION,
             **facts,
             "flags": flags,
         }

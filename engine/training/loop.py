@@ -7,86 +7,140 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
-from itertools import islice
+from itertools import islice, starmap
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...scenes.batches import Batches
+from ...scenes.loading import Loader
 from ...utils.errors import InputError
+from ...utils.settings import flags_of
 from .. import processes
 from ..checkpoints import Checkpoint, read_checkpoint
-from ..config import TrainConfig, flags_of
-from ..datasets import check_labels
-from ..devices import default_workers, describe, pick_device, reuse_memory
-from ..evaluation import default_protocol
-from ..recipes import suitable_epochs
-from ..scoring import Scores, detect_in_set, judge, progress_bar
+from ..config import TrainConfig
+from ..datasets import SOURCES, check_labels
+from ..devices import default_workers, describe, reuse_memory
+from ..evaluation.options import usual_steps
+from ..evaluation.scoring import SceneViews, Scores, detect_in_set, judge
+from ..inference import Predictor
 from .board import open_board
-from .folder import WEIGHTS, RunFolder
+from .folder import WEIGHTS, RunFolder, newest_run
 from .optimizers import batch_size, learning_rate, norm_momentum
-from .progress import (
+from .progress import Progress, plan_epoch
+from .resuming import (
     OtherRun,
-    Progress,
     explain_finished,
     labels_checksum,
-    plan_epoch,
     refuse_changes,
     settings_of,
+    with_stored_settings,
 )
-from .start import make_card, open_split, read_initial_weights, transfer
+from .start import make_card, open_split, read_initial_weights, rehearsing, transfer
 from .step import Step
 
 log = logging.getLogger(__name__)
 
 
 def train(config: TrainConfig) -> None:
-    device = pick_device(config.running.device, config.running.gpu)
+    device = config.run.hardware.activate()
     reuse_memory()
     with processes.joined(device), ExitStack() as cleanup:
-        Run(config, device, cleanup).finish()
+        stored = processes.gather(_stored_run(config) if processes.is_first() else None)[0]
+        if stored is not None:
+            config = with_stored_settings(config, stored)
+        Run(config, stored, device, cleanup).finish()
+
+
+def _stored_run(config: TrainConfig) -> Checkpoint | None:
+    """The run that this command carries on, if there is one."""
+    options = config.run
+    stored = None if options.overwrite else newest_run(options.log_dir)
+    if stored is None and options.checkpoint_path is not None:
+        stored = read_checkpoint(options.checkpoint_path)
+    if stored is not None and stored.training is None:
+        raise InputError(
+            "The checkpoint holds weights, but no votelab run to carry on. To start from them, "
+            "give it as --init_from, with a new --log_dir."
+        )
+    return stored
 
 
 class Run:
-    def __init__(self, config: TrainConfig, device: torch.device, cleanup: ExitStack) -> None:
+    def __init__(
+        self,
+        config: TrainConfig,
+        stored: Checkpoint | None,
+        device: torch.device,
+        cleanup: ExitStack,
+    ) -> None:
+        self.config, self.device, options = config, device, config.run
+        self.source, self.score = SOURCES[config.dataset], f"mAP@{options.ap_iou_thresh}"
         self.train_set, self.val_set = open_split(config, "train"), open_split(config, "val")
-        self.epochs = config.schedule.max_epoch or suitable_epochs(config, len(self.train_set))
+        self.settings, self.progress = settings_of(config, self.train_set), Progress()
+        self.epochs: int = self.settings["max_epoch"]
         self.schedule = replace(config.schedule, max_epoch=self.epochs)
-        self.config, self.device, running = config, device, config.running
-        self.workers = default_workers(device) if running.workers is None else running.workers
-        self.settings = settings_of(config, self.train_set)
-        self.score = f"mAP@{running.ap_iou_thresh}"
-        self.card, self.progress = make_card(config, self.train_set), Progress()
-
-        torch.manual_seed(config.seed)
-        self.network = self.card.build().to(device)
-        log.info("Training %s, %s recipe, on %s", self.card.name, config.recipe, config.dataset)
+        self._build_network(stored)
         self._check()
-        self.labels = labels_checksum(config, self.train_set) if processes.is_first() else None
-        self.folder, self.board, resumed = None, None, None
-        if processes.is_first():
-            self.folder = cleanup.enter_context(closing(RunFolder(running.log_dir)))
-            resumed = self._find_checkpoint(self.folder)
-        resumed, self.labels = processes.gather((resumed, self.labels))[0]
-        if resumed is not None:  # size priors stay, even if a label has been corrected since
-            self.card, self.network = resumed.card, resumed.card.build().to(device)
-        elif config.init_from is not None:
-            transfer(read_initial_weights(config.init_from), self.network, self.card)
+        labels = labels_checksum(config, self.train_set) if processes.is_first() else None
+        self.labels = processes.gather(labels)[0]
         self.step = Step(self.network, config)
-        if resumed is not None:
-            self._resume(resumed)
+        if stored is not None:
+            self._resume(stored)
+        self._start_loading(cleanup)
 
         hardware = describe(device, self.step.bfloat16)
         log.info("%d scenes, %d epochs; %s", len(self.train_set), self.epochs, hardware)
-        if self.folder is not None:
+        self.folder, self.board = None, None
+        if processes.is_first():
+            self.folder = cleanup.enter_context(closing(RunFolder(options.log_dir)))
+            self._take_over(self.folder)
             facts = {"hardware": hardware, "processes": processes.count(), "epochs": self.epochs}
-            self.folder.describe(dict(flags_of(config)), **facts)
-            self.board = open_board(running.log_dir, self.progress.epoch, cleanup)
+            self.folder.describe(flags_of(config), **facts)
+            self.board = open_board(options.log_dir, self.progress.epoch, cleanup)
         self.stop = cleanup.enter_context(_stop_requests())
         self.saved_at = time.monotonic()
         # The first save deletes the old run, so it waits until every scene has proved usable.
-        self.replacing = running.overwrite
+        self.replacing = options.overwrite
+
+    def _build_network(self, stored: Checkpoint | None) -> None:
+        config, initial = self.config, None
+        if stored is not None:  # its size priors stay, even if a label has been corrected since
+            assert stored.training is not None
+            refuse_changes(stored.training["settings"], self.settings, config.run.log_dir)
+            self.card = stored.card
+        else:
+            initial = read_initial_weights(config.init_from) if config.init_from else None
+            self.card = make_card(config, self.train_set, initial.card if initial else None)
+        torch.manual_seed(config.seed)
+        self.network = self.card.build(config.run.imports).to(self.device)
+        log.info(
+            "Training %s, with %s parameters, on %s under the %s recipe",
+            self.card.name(config.run.imports),
+            f"{sum(parameter.numel() for parameter in self.network.parameters()):,}",
+            config.dataset,
+            config.recipe,
+        )
+        if initial is not None:
+            transfer(initial, self.network, config)
+
+    def _start_loading(self, cleanup: ExitStack) -> None:
+        config, card = self.config, self.card
+        if config.keep_classes:
+            self.train_set = rehearsing(self.train_set, card)
+        self.batches = Batches(
+            scenes=self.train_set,
+            inputs=card.inputs,
+            augmentation=config.augmentation,
+            scale=card.scale,
+            seed=config.seed,
+        )
+        self.views = SceneViews(self.val_set, card)
+        workers = default_workers(self.device) if config.run.workers is None else config.run.workers
+        loader = Loader([self.batches, self.views], workers, self.device)
+        self.loader = cleanup.enter_context(closing(loader))
 
     def finish(self) -> None:
         unfinished = self.progress.epoch < self.epochs
@@ -100,7 +154,7 @@ class Run:
         log.info(
             "%sThe weights are in %s",
             "Done. " if unfinished else "",
-            self.config.running.log_dir / WEIGHTS,
+            self.config.run.log_dir / WEIGHTS,
         )
 
     def _train_epoch(self) -> None:
@@ -114,29 +168,22 @@ class Run:
             for scenes, count in islice(zip(plan, passes, strict=True), progress.step, None)
             for part in np.array_split(scenes[processes.rank() :: shares], count)
         ]
-        batches = Batches(
-            scenes=self.train_set,
-            inputs=self.card.inputs,
-            scale=self.card.scale,
-            seed=config.seed,
-            epoch=epoch,
-            augmentation=config.augmentation,
-        ).load(groups, self.workers, self.device)
+        batches = self.loader.map(self.batches, [(epoch, group) for group in groups])
         self.step.start_epoch(norm_momentum(schedule, epoch))
 
         # Terms are read a step late, so that the device always has work queued.
         unread: list[tuple[dict[str, Tensor], np.ndarray]] = []
         title, clock = f"epoch {epoch + 1}/{self.epochs}", time.monotonic()
-        with progress_bar(title, len(self.train_set), progress.scenes) as bar:
+        with processes.progress_bar(title, len(self.train_set), progress.scenes) as bar:
             for number in range(progress.step, len(plan)):
-                parts = [batch for batch, _ in islice(batches, passes[number])]
+                parts = [batch.to(self.device) for batch in islice(batches, passes[number])]
                 # For a researcher's own part, which may use dropout.
                 torch.manual_seed(hash((config.seed, epoch, number, processes.rank())))
                 rate = learning_rate(schedule, epoch + (number + 0.5) / len(plan))
                 unread.append((self.step(parts, rate), plan[number]))
 
                 stopping = processes.anyone(self.stop.is_set())
-                due = time.monotonic() - self.saved_at > config.running.save_every
+                due = time.monotonic() - self.saved_at > config.run.save_every
                 saving = stopping or (due and not self.replacing)
                 while len(unread) > (0 if saving or number == len(plan) - 1 else 1):
                     terms, scenes = unread.pop(0)
@@ -150,7 +197,7 @@ class Run:
                 if saving:
                     self._save()
                 if stopping:
-                    but = ", without --overwrite," if config.running.overwrite else ""
+                    but = ", without --overwrite," if config.run.overwrite else ""
                     log.info("Stopped and saved. The same command%s carries on.", but)
                     raise KeyboardInterrupt
 
@@ -158,37 +205,30 @@ class Run:
         progress, done = self.progress, self.progress.epoch + 1
         progress.require_a_good_step()
         self.step.share_statistics()
-        validated = done in (1, self.epochs) or done % self.config.running.eval_every == 0
+        validated = done in (1, self.epochs) or done % self.config.run.eval_every == 0
         scores = self._validate() if validated else {}
-        line = progress.finish_epoch(scores)
+        rate = learning_rate(self.schedule, done - 0.5)
+        line = progress.finish_epoch({"learning_rate": rate} | scores)
         if self.board is not None:
             self.board.add_epoch(line)
         self._save()
         self._publish()
 
         figures = "".join(f", {name} {value:.3f}" for name, value in scores.items())
-        loss, speed = line["loss"], line["scenes"] / line["seconds"]
-        log.info("epoch %d/%d: loss %.3f, %.1f scenes/s%s", done, self.epochs, loss, speed, figures)
-        if line.get("positive_share") == 0:
+        pace = f"rate {rate:.2g}, {line['scenes'] / line['seconds']:.1f} scenes/s"
+        log.info("epoch %d/%d: loss %.3f, %s%s", done, self.epochs, line["loss"], pace, figures)
+        if progress.just_found_nothing():
             log.warning(
-                "No proposal came near an object in this epoch. The labels are probably in another "
+                "No proposal has come near an object. The labels are probably in another "
                 "frame or unit than their points, or the scenes have none."
             )
 
     def _validate(self) -> dict[str, float]:
-        protocol = default_protocol(self.config.dataset)
-        threshold = self.config.running.ap_iou_thresh
+        threshold, steps = self.config.run.ap_iou_thresh, usual_steps(self.source)
         size = max(1, self.schedule.batch_size // processes.count() // self.schedule.accumulate)
-        detected = detect_in_set(
-            self.network,
-            self.card,
-            self.val_set,
-            protocol,
-            seed=0,
-            batch_size=size,
-            workers=self.workers,
-        )
-        scores = Scores(self.val_set.classes, list(map(judge, detected)))
+        predictor = Predictor(self.network, self.card)
+        detected = detect_in_set(predictor, self.views, self.loader, steps, batch_size=size)
+        scores = Scores(self.val_set.classes, list(starmap(judge, detected)))
         if self.board is not None:
             self.board.add_validation(self.progress.epoch, scores, self.val_set, threshold)
         return {
@@ -196,7 +236,7 @@ class Run:
         }
 
     def _check(self) -> None:
-        if self.config.running.capture and (processes.count() > 1 or self.device.type != "cuda"):
+        if self.config.run.capture and (processes.count() > 1 or self.device.type != "cuda"):
             raise InputError("--capture needs one process on a CUDA device. Leave it out.")
         least = min(batch_size(self.schedule, 0), len(self.train_set))
         if least < processes.count():
@@ -204,36 +244,28 @@ class Run:
                 f"A batch of {least} cannot be shared by {processes.count()} processes. "
                 "--batch_size counts the scenes of all of them; raise it."
             )
-        if self.config.dataset == "custom" and processes.is_first():
-            check_labels(self.train_set)
+        if self.source.user_labels and processes.is_first():
+            check_labels(self.train_set, self.val_set)
 
-    def _find_checkpoint(self, folder: RunFolder) -> Checkpoint | None:
-        running = self.config.running
-        if running.overwrite:
-            for source in filter(None, (self.config.init_from, running.checkpoint_path)):
-                if str(source) != "bundled" and not source.exists():
-                    raise InputError(f"There is no checkpoint file {source} to start from.")
-                if folder.holds(source):
+    def _take_over(self, folder: RunFolder) -> None:
+        config, options = self.config, self.config.run
+        if options.overwrite:
+            for source in filter(None, (config.init_from, options.checkpoint_path)):
+                if folder.holds(Path(str(source))):
                     raise InputError(f"--overwrite would delete {source}. Give another --log_dir.")
             folder.start_again()
-        checkpoint = None if running.overwrite else folder.last_checkpoint()
-        if checkpoint is None and running.checkpoint_path is not None:
-            checkpoint = read_checkpoint(running.checkpoint_path)
-        if checkpoint is not None:
-            if checkpoint.training is None:
-                raise InputError(
-                    "The checkpoint holds weights, but no votelab run to carry on. To start from "
-                    "them, give it as --init_from, with a new --log_dir."
-                )
-            refuse_changes(checkpoint.training["settings"], self.settings, running.log_dir)
-        return checkpoint
+            return
+        # The folder was read before it was claimed, and a run that was ending may have saved since.
+        last = folder.last_checkpoint()
+        if last and last.training and last.training["progress"] != asdict(self.progress):
+            raise InputError(f"Another run has just written to {folder.path}. Run this again.")
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         assert checkpoint.training is not None
         self.progress = Progress(**checkpoint.training["progress"])
         if self.progress.epoch + bool(self.progress.step) > self.epochs:
             raise OtherRun(
-                f"The run in {self.config.running.log_dir} is past --max_epoch {self.epochs}",
+                f"The run in {self.config.run.log_dir} is past --max_epoch {self.epochs}",
                 "Raise it, or give another --log_dir.",
             )
         self.network.load_state_dict(checkpoint.weights)
@@ -244,11 +276,12 @@ class Run:
         epoch, trained_on = self.progress.epoch, checkpoint.training.get("labels")
         log.info("Resuming after %d epochs and %d steps", epoch, self.progress.step)
         if epoch == self.epochs:
-            explain_finished(epoch, trained_on, self.labels, self.config.running.log_dir)
+            explain_finished(epoch, trained_on, self.labels, self.config.run.log_dir)
 
     def _checkpoint(self) -> Checkpoint:
         training = {
             "settings": self.settings,
+            "given": list(self.config.run.given),
             "labels": self.labels,
             "progress": asdict(self.progress),
             "optimizers": [optimizer.state_dict() for optimizer in self.step.optimizers],

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
+from ...models import DetectionModel
 from ..config import Schedule
 
 WARM_UP = 0.02  # of a cosine run
-NARROW = 16  # a matrix with a shorter side is an input layer or a gate, which Adam suits better
 
 
 class Muon(Optimizer):
@@ -31,17 +31,23 @@ class Muon(Optimizer):
         (group,), go = self.param_groups, 1 - self.found_inf
         alike = defaultdict(list)
         for matrix in group["params"]:
-            if matrix.grad is not None:
-                alike[matrix.shape].append(matrix)
+            alike[matrix.shape].append(matrix)
         for shape, matrices in alike.items():
-            gradients = torch.stack([matrix.grad for matrix in matrices]).nan_to_num_(0, 0, 0)
+            gradients = torch.stack([_gradient(m) for m in matrices]).nan_to_num_(0, 0, 0)
             momenta = self.state[matrices[0]].setdefault("momenta", torch.zeros_like(gradients))
             momenta.lerp_(gradients, (1 - group["momentum"]) * go)
-            updates = _orthogonalise(gradients.lerp_(momenta, group["momentum"]))
-            updates.mul_(0.2 * max(shape) ** 0.5).add_(
-                torch.stack(matrices), alpha=group["weight_decay"]
-            )
-            torch._foreach_sub_(matrices, updates.mul_(group["lr"] * go).unbind())
+            updates = _orthogonalise(gradients.lerp_(momenta, group["momentum"]).flatten(2))
+            updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5).unflatten(2, shape[1:])
+            updates.add_(torch.stack(matrices), alpha=group["weight_decay"])
+            # A matrix that took no part in this step stays as it is, as under PyTorch's optimisers.
+            rows = [row for row, matrix in enumerate(matrices) if matrix.grad is not None]
+            updates.mul_(group["lr"] * go)
+            if rows:
+                torch._foreach_sub_([matrices[row] for row in rows], [updates[row] for row in rows])
+
+
+def _gradient(matrix: Tensor) -> Tensor:
+    return torch.zeros_like(matrix) if matrix.grad is None else matrix.grad
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -57,20 +63,29 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def build_optimizers(network: nn.Module, schedule: Schedule) -> list[Optimizer]:
-    if schedule.optimizer == "adam":
-        return [
-            torch.optim.Adam(network.parameters(), weight_decay=schedule.weight_decay, fused=True)
-        ]
-    hidden: list[Tensor] = []
-    rest: list[Tensor] = []
-    for name, p in network.named_parameters():
-        is_output = name.startswith(("head.mlp.2.", "voting.mlp.2.", "seed_classes."))
-        (hidden if p.dim() == 2 and min(p.shape) >= NARROW and not is_output else rest).append(p)
-    return [
-        Muon(hidden, schedule.weight_decay),
-        torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True),
+def build_optimizers(network: DetectionModel, schedule: Schedule) -> list[Optimizer]:
+    """A group's `rate`, where it has one, multiplies the schedule's learning rate."""
+    roles, muon = network.parameter_roles(), schedule.optimizer == "muon"
+    hidden, outputs, rest = list[Tensor](), list[Tensor](), list[Tensor]()
+    for name, parameter in network.named_parameters():
+        if not parameter.requires_grad:
+            continue
+        if roles[name] == "output" and schedule.output_rate != 1:
+            outputs.append(parameter)
+        else:
+            (hidden if muon and roles[name] == "hidden" else rest).append(parameter)
+    groups: list[dict[str, Any]] = [
+        {"params": rest},
+        {"params": outputs, "rate": schedule.output_rate},
     ]
+    groups = [group for group in groups if group["params"]]
+
+    optimizers: list[Optimizer] = [Muon(hidden, schedule.weight_decay)] if hidden else []
+    if groups and muon:
+        optimizers.append(torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True))
+    elif groups:
+        optimizers.append(torch.optim.Adam(groups, weight_decay=schedule.weight_decay, fused=True))
+    return optimizers
 
 
 def learning_rate(schedule: Schedule, epochs_done: float) -> float:

@@ -1,31 +1,20 @@
 """Where a run stands, and which scenes come next."""
 
 import logging
-import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ...scenes.scene import SceneSet
 from ...utils.errors import InputError
-from ..config import Running, TrainConfig, flags_of
 
 log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 20
+TELLING_SCENES = 4  # fewer may all have fallen on empty tiles
 WAY_OUT = (
     "Check the scenes named above, or start again with a lower --learning_rate or --precision fp32."
 )
-MAY_CHANGE = {"max_epoch", "data_dir", "precision", "val_scenes", *dict(flags_of(Running()))}
-
-
-class OtherRun(InputError):
-    """A folder holds a run that this one cannot carry on."""
-
-    def __init__(self, cause: str, way_out: str) -> None:
-        super().__init__(f"{cause}. {way_out}")
-        self.cause = cause
 
 
 @dataclass
@@ -72,6 +61,12 @@ class Progress:
         self.seconds = 0.0
         return self.history[-1]
 
+    def just_found_nothing(self) -> bool:
+        """Whether the last epoch is the first to show that no proposal is ever positive."""
+        seen = sum(line["scenes"] for line in self.history)
+        is_first = seen - self.history[-1]["scenes"] < TELLING_SCENES <= seen
+        return is_first and all(line.get("positive_share") == 0 for line in self.history)
+
     def is_best(self, score: str) -> bool:
         """Whether the last epoch was validated, and none before it scored higher."""
         scores = [line.get(score, -1) for line in self.history]
@@ -82,43 +77,3 @@ def plan_epoch(scenes: int, batch_size: int, least: int, seed: int, epoch: int) 
     """The scenes of each step. A last batch of fewer than `least` joins the one before it."""
     order = np.random.default_rng([seed, epoch]).permutation(scenes)
     return np.split(order, range(batch_size, scenes - least + 1, batch_size))
-
-
-def settings_of(config: TrainConfig, scenes: SceneSet) -> dict[str, Any]:
-    """What must stay the same for a run to carry on."""
-    settings = {flag: value for flag, value in flags_of(config) if flag not in MAY_CHANGE}
-    names = zlib.crc32("\n".join(scenes.names).encode(errors="replace"))
-    return settings | {
-        "training scenes": f"{len(scenes)} (names {names:08x})",
-        "classes": ",".join(scenes.classes),
-        "labels": scenes.label_version,
-        "turned boxes": scenes.oriented,
-    }
-
-
-def labels_checksum(config: TrainConfig, scenes: SceneSet) -> int | None:
-    """Of a user's own labels, which get corrected. The other data sets' have a version."""
-    if config.dataset != "custom":
-        return None
-    checksum = 0
-    for scene in map(scenes.read, scenes.names):
-        checksum = zlib.crc32(scene.boxes.round(6).tobytes() + scene.labels.tobytes(), checksum)
-    return checksum
-
-
-def explain_finished(epochs: int, before: int | None, now: int | None, folder: object) -> None:
-    """Say why a run trains nothing. `before` and `now` are checksums of its labels."""
-    cause = f"Nothing was trained: the run in {folder} had already finished its {epochs} epochs"
-    way_out = "Raise --max_epoch to train on, or start again with --overwrite or another --log_dir."
-    if before not in (None, now):
-        raise OtherRun(f"{cause}, on labels that have changed since", way_out)
-    log.info("%s. %s", cause, way_out)
-
-
-def refuse_changes(before: dict[str, Any], now: dict[str, Any], folder: object) -> None:
-    changes = [f"{k} was {before[k]}, now {now[k]}" for k in now if before.get(k, now[k]) != now[k]]
-    if changes:
-        raise OtherRun(
-            f"The run in {folder} has other settings: {'; '.join(changes)}",
-            "Restore them, give another --log_dir, or start again with --overwrite.",
-        )

@@ -7,40 +7,44 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ...models import DetectionLoss, Network
+from ...models import DetectionModel, total_loss
 from ...pointnet2 import BatchNorm, plain_layers
 from ...scenes.batches import Batch
+from ...utils.errors import InputError
 from .. import processes
 from ..config import TrainConfig
 from ..devices import autocast, uses_bfloat16
 from .capture import Captured
 from .optimizers import build_optimizers
 
+NORMS = BatchNorm, nn.modules.batchnorm._BatchNorm
+
 
 class Step:
-    def __init__(self, network: Network, config: TrainConfig) -> None:
-        self.network, self.plain = network, config.running.plain
+    def __init__(self, network: DetectionModel, config: TrainConfig) -> None:
+        self.network, self.plain, schedule = network, config.run.plain, config.schedule
         self.device = next(network.parameters()).device
         self.bfloat16 = uses_bfloat16(config.precision, self.device)
-        self.optimizers = build_optimizers(network, config.schedule)
-        several = processes.count() > 1
-        self.loss = DetectionLoss(network, config.loss, across_processes=several)
-        self.norms = [module for module in network.modules() if isinstance(module, BatchNorm)]
+        self.norms = [module for module in network.modules() if isinstance(module, NORMS)]
+        self.frozen = [*_freeze(network, schedule.freeze), *self.norms * schedule.freeze_norms]
+        self.optimizers = build_optimizers(network, schedule)
+        self.several = processes.count() > 1
         for norm in self.norms:
-            norm.synchronised = several and config.schedule.sync_norm
-        self.statistics = _in_one_tensor([b for b in network.buffers() if b.dtype == torch.float32])
-        self.model: nn.Module = network
-        if several:
-            self.model = DistributedDataParallel(network)
-        self.captured = Captured(self._backward, network) if config.running.capture else None
+            if isinstance(norm, BatchNorm):
+                norm.synchronised = self.several and schedule.sync_norm
+        buffers = [buffer for buffer in network.buffers() if buffer.dtype == torch.float32]
+        self.statistics = _in_one_tensor(buffers or [torch.zeros(1, device=self.device)])
+        self.model: nn.Module = DistributedDataParallel(network) if self.several else network
+        self.captured = Captured(self._backward, network) if config.run.capture else None
 
     def start_epoch(self, momentum: float) -> None:
         self.network.train()
-        if self.captured is not None and momentum != self.norms[0].momentum:
+        for module in self.frozen:
+            module.eval()
+        if self.captured is not None and any(norm.momentum != momentum for norm in self.norms):
             self.captured.forget()
-        for module in self.network.modules():
-            if isinstance(module, BatchNorm | nn.modules.batchnorm._BatchNorm):
-                module.momentum = momentum
+        for norm in self.norms:
+            norm.momentum = momentum
 
     def __call__(self, parts: Sequence[Batch], learning_rate: float) -> dict[str, Tensor]:
         """Learn from the parts of one batch. Gives the loss terms, and `skipped` if not finite."""
@@ -58,29 +62,43 @@ class Step:
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
         probe = torch.stack([*torch._foreach_norm(gradients), self.statistics.sum(), totals.sum()])
         totals = torch.cat([totals, (~probe.isfinite().all())[None]])
-        if processes.count() > 1:
+        if self.several:
             distributed.all_reduce(totals)
             totals /= processes.count()
 
         skipped = totals[-1] > 0
         self.statistics.copy_(statistics.where(skipped, self.statistics))
         for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = learning_rate
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate * group.get("rate", 1)
             optimizer.found_inf = skipped.float()  # type: ignore[attr-defined]
             optimizer.step()
         return dict(zip([*terms, "skipped"], totals, strict=True))
 
     def share_statistics(self) -> None:
         """Give every process the first one's running statistics, which are those that are saved."""
-        if processes.count() > 1:
+        if self.several:
             distributed.broadcast(self.statistics, src=0)
 
     def _backward(self, batch: Batch, share: float) -> dict[str, Tensor]:
         with plain_layers(self.plain), autocast(self.device, self.bfloat16):
             output = self.model(batch.points, keys=batch.keys)
-        terms = self.loss(output, batch.targets)
+        terms = total_loss(self.network.loss(output, batch.targets), self.several)
         (terms["loss"] * share).backward()
         return {name: term.detach() for name, term in terms.items()}
+
+
+def _freeze(network: nn.Module, names: Sequence[str]) -> list[nn.Module]:
+    """Stop these parts from learning. An inner one is named with dots, as backbone.down is."""
+    modules = dict(network.named_modules())
+    for name in names:
+        if name not in modules:
+            parts = ", ".join(dict(network.named_children()))
+            raise InputError(f"--freeze {name} is no part of the network. It has {parts}.")
+        modules[name].requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError("--freeze leaves nothing to train. Leave a part out of it.")
+    return [modules[name] for name in names]
 
 
 def _in_one_tensor(buffers: Sequence[Tensor]) -> Tensor:

@@ -1,11 +1,13 @@
 """Attention blocks: (B, N, 3) positions and (B, N, C) features in, (B, N, C) features out."""
 
+from torch import nn
+
 from .channel import CAA, DualAttention
 from .gates import CBAM, SqueezeExcitation
 from .point_transformer import PointTransformer
 from .self_attention import CrissCross, NonLocal, OffsetAttention, PointAttention, ShapeContext
 
-ATTENTION = {
+ATTENTION: dict[str, type[nn.Module]] = {
     "non_local": NonLocal,
     "criss_cross": CrissCross,
     "se": SqueezeExcitation,

@@ -9,6 +9,8 @@ from ...pointnet2 import Dense, attend
 class DualAttention(nn.Module):
     """Dual attention (Fu et al., 2019). Both branches pass their input on, so it starts as 2x."""
 
+    needs = ("reduction",)
+
     def __init__(self, channels: int, reduction: int = 8) -> None:
         super().__init__()
         self.query = nn.Linear(channels, channels // reduction)
@@ -26,6 +28,8 @@ class DualAttention(nn.Module):
 
 class CAA(nn.Module):
     """Channel-wise affinity attention (Qiu et al., 2021). Its weights fix the number of points."""
+
+    needs = ("points", "reduction")
 
     def __init__(self, channels: int, points: int, reduction: int = 8) -> None:
         super().__init__()

@@ -9,6 +9,8 @@ from ...pointnet2 import Dense
 class SqueezeExcitation(nn.Module):
     """Squeeze-and-Excitation (Hu et al., 2018)."""
 
+    needs = ("reduction",)
+
     def __init__(self, channels: int, reduction: int = 8) -> None:
         super().__init__()
         self.excite = nn.Sequential(

@@ -13,6 +13,7 @@ from ...pointnet2 import BatchNorm, gather_rows, is_plain, knn
 class PointTransformer(nn.Module):
     """Each channel attends over a point's neighbours. There is no residual."""
 
+    needs = ("neighbours",)
     places = (1, 2, 3, 4)
 
     def __init__(self, channels: int, neighbours: int = 20) -> None:

@@ -7,6 +7,8 @@ from ...pointnet2 import BatchNorm, Dense, attend, distribute
 
 
 class _SelfAttention(nn.Module):
+    needs = ("reduction",)
+
     def __init__(
         self, channels: int, reduction: int = 8, value_channels: int | None = None
     ) -> None:
@@ -59,6 +61,8 @@ class NonLocal(_SelfAttention):
 
 class OffsetAttention(nn.Module):
     """Offset-Attention (Guo et al., 2021): learns from how a point differs from what it is sent."""
+
+    needs = ("reduction",)
 
     def __init__(self, channels: int, reduction: int = 8) -> None:
         super().__init__()

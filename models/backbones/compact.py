@@ -1,6 +1,6 @@
 """A deep and cheap backbone, which samples a large room as finely as a small one."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -14,89 +14,108 @@ from ...pointnet2 import (
     furthest_point_sample,
     gather_rows,
 )
-from ..config import ModelConfig
-from ..parts import takes
-from .base import Backbone, Seeds
+from ...pointnet2.pooling import NODES
+from ..adaptation import Axis
+from ..interface import Task
+from .base import Seeds
+from .pyramid import LEVELS, Pyramid
 
-
-class Level(NamedTuple):
-    centres: int  # for POINTS points; any other number gets its share
-    width: int
-    gathered: float  # the radius within which it pools the level below
-    radius: float = 0.0  # within which its blocks pool their own level
-    hidden: int = 0
-    blocks_down: int = 0
-    blocks_up: int = 0
-
-
-LEVELS = (
-    Level(2048, 64, 0.2),
-    Level(1024, 96, 0.28, radius=0.45, hidden=96, blocks_down=1, blocks_up=1),
-    Level(256, 128, 0.55, radius=0.9, hidden=192, blocks_down=2, blocks_up=1),
-    Level(64, 128, 1.1, radius=1.9, hidden=192, blocks_down=1),
-)
 POINTS, FEWEST_POINTS = 16_384, 4_096
-PATCH_SLOTS, SLOTS = 48, 16
 FLOOR, CEILING = 0.08, 2.3  # metres: little that is below or above is furniture
 SPARSER = 2.2  # how much further apart the centres lie there
 
 
-class Blocks(nn.ModuleList):
-    def __init__(self, level: Level, count: int) -> None:
-        super().__init__(
-            ResidualBlock(level.width, level.hidden, level.radius) for _ in range(count)
-        )
+class Compact(Pyramid):
+    """The first level describes patches by their density. The others pool, then apply blocks."""
 
-    def forward(self, xyz: Tensor, features: Tensor, members: Tensor) -> Tensor:
-        for block in self:
-            features = block(xyz, features, members)
-        return features
+    @dataclass(frozen=True, kw_only=True)
+    class Config(Pyramid.Config):
+        """The compact backbone. It has four levels, and residual blocks on the last three."""
 
+        level_centres: tuple[int, ...] = (2048, 1024, 256, 64)
+        """The points that each level keeps of 16,384. Any other number gets its share."""
+        level_widths: tuple[int, ...] = (64, 96, 128, 128)
+        """The width of its features."""
+        level_radii: tuple[float, ...] = (0.2, 0.28, 0.55, 1.1)
+        """The radius within which it pools the level below, in metres."""
+        level_neighbours: tuple[int, ...] = (48, 16, 16, 16)
+        """The most points in one of its balls."""
+        block_radii: tuple[float, ...] = (0.45, 0.9, 1.9)
+        """The radius within which blocks pool their own level."""
+        block_widths: tuple[int, ...] = (96, 192, 192)
+        """The hidden width of those blocks."""
+        blocks: tuple[int, ...] = (1, 2, 1, 1, 1)
+        """How many blocks follow layers 2 to 6: three on the way down, and two on the way up."""
+        pool_color: bool = True
+        """Average colours over each patch, besides reading them at its centre."""
 
-class Compact(Backbone):
-    def __init__(self, config: ModelConfig, input_features: int) -> None:
+        def __post_init__(self) -> None:
+            flags = "level_centres", "level_widths", "level_radii", "level_neighbours"
+            self.require_levels(LEVELS, *flags)
+            self.require_levels(LEVELS - 1, "block_radii", "block_widths")
+            self.require_levels(LEVELS + 1, "blocks", least=0)
+
+    def __init__(self, task: Task, config: Config) -> None:
         super().__init__()
-        first, *rest = LEVELS
-        widths = [level.width for level in LEVELS]
-        self.seed_count, self.channels = LEVELS[1].centres, widths[1]
-        self.height_column = -1 if input_features % 3 else 2  # z serves where there is none
-        self.patches = PatchEmbedding(input_features, first.width, first.gathered, PATCH_SLOTS)
-        self.down = nn.ModuleList(
-            Pooling(inputs, level.width, level.gathered)
-            for inputs, level in zip(widths, rest, strict=False)
+        self.config, widths, radii = config, config.level_widths, config.level_radii
+        self.num_seeds, self.width = config.level_centres[1], widths[1]
+        columns = ("x", "y", "z", *task.channels)
+        self.height = columns.index("height" if "height" in columns else "z")
+        self.colors = [i for i, name in enumerate(columns) if name == "color" and config.pool_color]
+
+        def blocks(level: int, count: int) -> Blocks:
+            sizes = widths[level], config.block_widths[level - 1], config.block_radii[level - 1]
+            return Blocks(ResidualBlock(*sizes) for _ in range(count))
+
+        self.patches = PatchEmbedding(
+            len(task.channels),
+            widths[0],
+            radii[0],
+            config.level_neighbours[0],
+            pooled_features=len(self.colors),
         )
-        self.blocks_down = nn.ModuleList(Blocks(level, level.blocks_down) for level in rest)
+        self.down = nn.ModuleList(Pooling(widths[i - 1], widths[i], radii[i]) for i in (1, 2, 3))
+        self.blocks_down = nn.ModuleList(map(blocks, (1, 2, 3), config.blocks[:3]))
         self.up = nn.ModuleList(
             FeaturePropagation(widths[fine] + widths[fine + 1], [widths[fine]]) for fine in (2, 1)
         )
-        self.blocks_up = nn.ModuleList(Blocks(LEVELS[i], LEVELS[i].blocks_up) for i in (2, 1))
-        self._add_attention(config, [level.centres for level in LEVELS], widths)
+        self.blocks_up = nn.ModuleList(map(blocks, (2, 1), config.blocks[3:]))
+        self.add_attention(config, config.level_centres, widths)
         # A block whose weights depend on the number of centres keeps that number fixed.
-        self.grows = not any(takes(type(block), "points") for block in self.attention.values())
+        self.grows = "points" not in config.block_needs
+        inputs = [*["density"] * NODES**3, *["pooled_color"] * len(self.colors), *task.channels]
+        self.named_axes = {"patches.mlp.0.linear.weight": Axis(1, inputs)}
 
     def forward(self, points: Tensor) -> Seeds:
-        cloud = points[..., :3].contiguous()
-        size = max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
-        counts = [level.centres * size // POINTS for level in LEVELS]
-        shrunk = _with_small_floor_and_ceiling(cloud, points[..., self.height_column, None])
+        config, cloud = self.config, points[..., :3].contiguous()
+        size = torch.sym_max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
+        counts = [centres * size // POINTS for centres in config.level_centres]
+        shrunk = _with_small_floor_and_ceiling(cloud, points[..., self.height, None])
         order = furthest_point_sample(shrunk, counts[0])
         xyz, features = gather_rows(points, order).tensor_split([3], dim=-1)
-        xyz = xyz.contiguous()
-        features = self._attend(1, xyz, self.patches(cloud, xyz, features))
+        xyz, colors = xyz.contiguous(), points[..., self.colors] if self.colors else None
+        features = self.attend(1, xyz, self.patches(cloud, xyz, features, colors))
 
         skips = []
         for i, (down, blocks) in enumerate(zip(self.down, self.blocks_down, strict=True), start=1):
-            centres = xyz[:, : counts[i]].contiguous()
-            members = ball_query(LEVELS[i].gathered, SLOTS, xyz, centres)
-            features = down(xyz, features, centres, members)
-            xyz, members = centres, ball_query(LEVELS[i].radius, SLOTS, centres, centres)
-            features = self._attend(i + 1, xyz, blocks(xyz, features, members))
-            skips.append((xyz, features, members))
+            centres, most = xyz[:, : counts[i]].contiguous(), config.level_neighbours[i]
+            below = ball_query(config.level_radii[i], most, xyz, centres)
+            xyz, features = centres, down(xyz, features, centres, below)
+            neighbours = ball_query(config.block_radii[i - 1], most, xyz, xyz)
+            features = self.attend(i + 1, xyz, blocks(xyz, features, neighbours))
+            skips.append((xyz, features, neighbours))
         for i, (up, blocks) in enumerate(zip(self.up, self.blocks_up, strict=True)):
-            fine, skip, members = skips[1 - i]
+            fine, skip, neighbours = skips[1 - i]
             xyz, features = fine, up(fine, skip, xyz, features)
-            features = self._attend(5 + i, xyz, blocks(xyz, features, members))
+            features = self.attend(5 + i, xyz, blocks(xyz, features, neighbours))
         return Seeds(xyz, features, order[:, : counts[1]])
+
+
+class Blocks(nn.ModuleList):
+    def forward(self, xyz: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:
+        for block in self:
+            features = block(xyz, features, neighbours)
+        return features
 
 
 def _with_small_floor_and_ceiling(xyz: Tensor, height: Tensor) -> Tensor:

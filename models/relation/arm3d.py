@@ -1,12 +1,13 @@
 """ARM3D, the attention-based relation module (Lan et al., 2022)."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ...pointnet2 import Dense, gather_rows, is_plain
-from ..config import Pairing, RelationKinds
-from ..precision import ExactLinear
+from ..layers import OutputLayer
 from .pairs import PairRelation, Relations
 
 
@@ -17,27 +18,34 @@ class ARM3D(PairRelation):
     `Relations.features` beside them, and add `relation_loss` to the detector's own.
     """
 
-    def __init__(
-        self,
-        channels: int = 128,
-        *,
-        pairs: int = 8,
-        pairing: Pairing = "random",
-        kinds: RelationKinds = "both",
-        objectness: bool = True,
-        attention: bool = True,
-    ) -> None:
-        super().__init__(channels, pairs, pairing, kinds)
-        self.predicts_objectness, self.attends = objectness, attention
-        if objectness:
+    @dataclass(frozen=True, kw_only=True)
+    class Config(PairRelation.Config):
+        """ARM3D."""
+
+        objectness_module: bool = True
+        """Pair proposals only with those that ARM3D takes for objects."""
+        replace_objectness: bool = True
+        """The objectness module also scores the detections, as released, in place of the head."""
+        relation_attention: bool = True
+        """Weigh a proposal's partners by attention, rather than alike."""
+
+        def unused(self) -> dict[str, str]:
+            needs = {} if self.objectness_module else {"replace_objectness": "--objectness_module"}
+            return super().unused() | needs
+
+    def __init__(self, channels: int = 128, config: Config = Config()) -> None:
+        super().__init__(channels, config)
+        self.selects, self.attends = config.objectness_module, config.relation_attention
+        self.replaces_objectness = self.selects and config.replace_objectness
+        if self.selects:
             self.objectness = nn.Sequential(
                 Dense(channels, channels // 2, bias=True),
                 Dense(channels // 2, channels // 4, bias=True),
-                ExactLinear(channels // 4, 2),
+                OutputLayer(channels // 4, 2),
             )
         self.pair1 = Dense(2 * channels, 2 * channels, bias=True)
         self.pair2 = Dense(2 * channels, channels, bias=True)
-        if attention:
+        if self.attends:
             self.query = nn.Linear(channels, channels // 4)
             self.key = nn.Linear(channels, channels // 4)
         self.out = nn.Linear(channels, channels)
@@ -52,7 +60,7 @@ class ARM3D(PairRelation):
     ) -> Relations:
         """`centres` (B, K, 3) are needed only for nearest or farthest partners."""
         objectness, eligible = None, torch.ones_like(features[..., 0], dtype=torch.bool)
-        if self.predicts_objectness:
+        if self.selects:
             objectness = self.objectness(features)
             eligible = objectness[..., 1] > objectness[..., 0]  # Eq. 2
         if partners is None:

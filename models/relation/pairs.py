@@ -1,12 +1,13 @@
 """What 3DRM and ARM3D share: choosing partners, and telling how a pair is related."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ...pointnet2 import BatchNorm, Dense
-from ..config import Pairing, RelationKinds
+from ...utils.errors import InputError, require_at_least
 from ..draws import default_keys, draw_below
 
 
@@ -19,9 +20,32 @@ class Relations(NamedTuple):
 
 
 class PairRelation(nn.Module):
-    def __init__(self, channels: int, pairs: int, pairing: Pairing, kinds: RelationKinds) -> None:
+    @dataclass(frozen=True, kw_only=True)
+    class Config:
+        """The relation module."""
+
+        num_pairs: int = 8
+        """Partners for each proposal."""
+        pairing: Literal["random", "nearest", "farthest"] = "random"
+        """How partners are chosen."""
+        relation_kinds: Literal["semantic", "spatial", "both"] = "both"
+        """The relations that pairs are trained to tell."""
+
+        def __post_init__(self) -> None:
+            require_at_least(1, self, "num_pairs")
+
+        def unused(self) -> dict[str, str]:
+            return {
+                "semantic": dict.fromkeys(
+                    ("spatial_weights", "spatial_label"), "spatial relations"
+                ),
+                "spatial": {"semantic_weights": "semantic relations"},
+                "both": {},
+            }[self.relation_kinds]
+
+    def __init__(self, channels: int, config: Config) -> None:
         super().__init__()
-        self.pairs, self.pairing = pairs, pairing
+        self.pairs, self.pairing, kinds = config.num_pairs, config.pairing, config.relation_kinds
         self.shared = nn.Linear(channels, channels)
         names = ["semantic", "spatial"] if kinds == "both" else [kinds]
         self.classifiers = nn.ModuleDict({name: _Classifier(channels) for name in names})
@@ -31,6 +55,8 @@ class PairRelation(nn.Module):
     ) -> Tensor:
         """Partners (B, K, P) from the (B, K) eligible proposals, or from all if too few are."""
         scenes, count = eligible.shape
+        if self.pairs >= count:
+            raise InputError(f"--num_pairs {self.pairs} must be below the {count} proposals.")
         if self.pairing != "random":
             if centres is None:
                 raise ValueError(f"{self.pairing} pairing needs the proposals' centres")
@@ -59,6 +85,16 @@ class PairRelation(nn.Module):
         cost = cost.masked_fill((enough & ~eligible)[:, None], torch.inf)
         cost.diagonal(dim1=1, dim2=2).fill_(torch.inf)
         return cost.topk(self.pairs, largest=False).indices
+
+
+def relate(
+    module: nn.Module, features: Tensor, centres: Tensor, keys: Tensor, partners: Tensor | None
+) -> Relations:
+    """Call any relation module. One that draws no partners takes only features and centres."""
+    if isinstance(module, PairRelation):
+        return module(features, centres, partners=partners, keys=keys)
+    related = module(features, centres)
+    return related if isinstance(related, Relations) else Relations(related)
 
 
 class _Classifier(nn.Module):

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from ...pointnet2 import BatchNorm, gather_rows
-from ..config import Pairing, RelationKinds
 from .pairs import PairRelation, Relations
 
 
@@ -12,14 +11,9 @@ class RM3D(PairRelation):
     """A pair is the sum of its two proposals, and all partners count alike."""
 
     def __init__(
-        self,
-        channels: int = 128,
-        *,
-        pairs: int = 8,
-        pairing: Pairing = "random",
-        kinds: RelationKinds = "both",
+        self, channels: int = 128, config: PairRelation.Config = PairRelation.Config()
     ) -> None:
-        super().__init__(channels, pairs, pairing, kinds)
+        super().__init__(channels, config)
         self.widen = nn.Linear(channels, 2 * channels)
         self.norm = BatchNorm(2 * channels)
         self.out = nn.Linear(2 * channels, channels)

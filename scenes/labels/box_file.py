@@ -41,7 +41,7 @@ def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
         center, size = numbers(entry, "center", (3,), where), sizes(entry, "size", where)
         boxes.append([*center, *size, yaw_of(entry, where)])
         scores.append(numbers(entry, "score", (), where) if "score" in entry else 1.0)
-    return BoxSet(
+    return BoxSet.named(
         np.array(boxes, dtype=np.float64).reshape(-1, 7),
         labels,
         np.array(scores) if any("score" in entry for entry in entries) else None,

@@ -32,7 +32,7 @@ def upright_boxes(cuboids: Sequence[Cuboid], frame: np.ndarray) -> BoxSet:
         for _, center, edges, where in cuboids
     ]
     labels = [cuboid.label for cuboid in cuboids]
-    return BoxSet(np.array(boxes).reshape(-1, 7), labels, transform=frame)
+    return BoxSet.named(np.array(boxes).reshape(-1, 7), labels, transform=frame)
 
 
 def _upright(edges: np.ndarray, where: str) -> list[float]:

@@ -1,0 +1,145 @@
+"""Points in, boxes out."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Self, overload
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ...models import DetectionModel
+from ...pointnet2 import Backend
+from ...scenes.scans import Scan, ScanOptions, load_scan
+from ...scenes.tiles import split_into_tiles
+from ...utils.boxes import BoxSet
+from ...utils.errors import InputError
+from ...utils.nms import Suppression
+from ..checkpoints import Card, read_checkpoint, restore
+from ..devices import Precision, place, uses_bfloat16
+from .postprocessing import PostProcessing
+from .predictor import Predictor, TileEvidence
+from .views import views_of
+
+Points = np.ndarray | torch.Tensor | str | os.PathLike[str]
+
+# A chair under a table shares little of its volume. Two labels on one object share most of it.
+ONE_BOX_AN_OBJECT = Suppression(across_classes=0.5)
+MOST_PASSES = 64
+
+
+class Detector(Predictor):
+    """Finds objects in scans. It keeps no state between calls, so threads may share it."""
+
+    def __init__(self, model: DetectionModel, card: Card, precision: Precision = "fp32") -> None:
+        super().__init__(model, card, uses_bfloat16(precision, next(model.parameters()).device))
+        self.suppression = ONE_BOX_AN_OBJECT
+
+    @classmethod
+    def load(
+        cls,
+        path: Path | str | None = None,
+        device: str | torch.device = "cpu",
+        *,
+        precision: Precision = "fp32",
+        backend: Backend = "auto",
+        imports: Collection[str] = (),
+    ) -> Self:
+        """From any checkpoint, or the bundled one. `imports` names modules that it may import."""
+        checkpoint = read_checkpoint(path)
+        return cls(place(restore(checkpoint, imports), device, backend), checkpoint.card, precision)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @overload
+    def __call__(
+        self,
+        scan: Points,
+        options: ScanOptions = ...,
+        *,
+        conf_thresh: float | None = ...,
+        passes: int = ...,
+    ) -> BoxSet: ...
+
+    @overload
+    def __call__(
+        self,
+        scan: list[Points],
+        options: ScanOptions = ...,
+        *,
+        conf_thresh: float | None = ...,
+        passes: int = ...,
+    ) -> list[BoxSet]: ...
+
+    def __call__(
+        self,
+        scan: Points | list[Points],
+        options: ScanOptions = ScanOptions(),
+        *,
+        conf_thresh: float | None = None,
+        passes: int = 1,
+    ) -> BoxSet | list[BoxSet]:
+        """Detect in an (N, 3+) array or tensor, in a file, or in each of a list of them.
+
+        Boxes come best first, in metres with z up. Where the scan is in another frame, the result's
+        `transform` leads from it to the boxes'. Several `passes` fuse as many samplings and turns.
+        """
+        if isinstance(scan, list | tuple):
+            return [self(one, options, conf_thresh=conf_thresh, passes=passes) for one in scan]
+        return self.detect(self.read(scan, options), conf_thresh, passes)
+
+    def read(self, source: Points, options: ScanOptions) -> Scan:
+        if isinstance(source, torch.Tensor):
+            source = source.detach().cpu()
+            source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
+        if not isinstance(source, np.ndarray | str | os.PathLike):
+            raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
+        readable = source if isinstance(source, np.ndarray) else Path(source)
+        judge = partial(count_sure_objects, device=self.device) if self.card.scale == 1 else None
+        return load_scan(readable, options, scale=self.card.scale, judge=judge)
+
+    def detect(
+        self,
+        scan: Scan,
+        conf_thresh: float | None = None,
+        passes: int = 1,
+        evidence: list[TileEvidence] | None = None,
+    ) -> BoxSet:
+        """Detect in a scan that has been read. `evidence` is given each tile's first pass."""
+        threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
+        if not (0 <= threshold <= 1 and 1 <= passes <= MOST_PASSES):
+            raise InputError(
+                f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
+            )
+        steps = PostProcessing(
+            suppression=self.suppression,
+            conf_thresh=threshold,
+            per_class=False,
+            score_by_class=self.model.scores_by_class,
+        )
+        tiles = split_into_tiles(scan.xyz, self.card.scale)
+        views = views_of(self.card, scan.xyz, scan.colors, tiles, seeds=range(passes))
+        if len(tiles) > 1:
+            views = tqdm(views, total=len(tiles) * passes, unit=" tiles", leave=False, disable=None)
+        (found,) = self.locate([views], steps, passes=passes, evidence=evidence)
+        return replace(found, transform=scan.transform)
+
+
+def count_sure_objects(scan: Scan, device: torch.device) -> float:
+    """Roughly how many objects the bundled weights are sure of. A room on its side has few.
+
+    Other weights are no judge of this: the papers' VoteNet is as sure of a room on its side.
+    """
+    scores = _bundled(device).detect(scan, conf_thresh=0.3).scores
+    assert scores is not None
+    return float(np.sum(scores**4))
+
+
+@cache
+def _bundled(device: torch.device) -> Detector:
+    return Detector.load(device=device)

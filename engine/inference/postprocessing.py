@@ -1,0 +1,74 @@
+"""From a scene's proposals to its detections."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from ...models import Proposals
+from ...utils.nms import Suppression, suppress
+from ...utils.occupancy import occupied
+
+LEAST_POINTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class PostProcessing:
+    suppression: Suppression = Suppression()
+    conf_thresh: float = 0.05  # objectness must be above it
+    drop_empty: bool = True
+    per_class: bool = True  # a detection for every class, not only for the likeliest
+    score_by_class: bool = False  # objectness is first multiplied by the top class's probability
+
+    def __str__(self) -> str:
+        rule = self.suppression
+        shapes = {"rotated": "rotated 3D", "aabb": "axis-aligned 3D", "aabb_from_above": "2D"}
+        return ", ".join(
+            [
+                f"empty boxes {'dropped' if self.drop_empty else 'kept'}",
+                f"{'class-wise' if rule.across_classes is None else 'class-blind'} "
+                f"{shapes[rule.shape]} NMS at {rule.measure} {rule.threshold}",
+                f"objectness above {self.conf_thresh}",
+                "a detection for every class" if self.per_class else "the top class only",
+            ]
+        )
+
+
+PUBLISHED = PostProcessing(suppression=Suppression(shape="aabb"))
+
+
+def detections(
+    proposals: Proposals, xyz: Tensor, steps: PostProcessing
+) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """Boxes (D, 7), class numbers and scores on the CPU, from one scene's proposals and points.
+
+    Scores are float64, which keeps confident detections apart.
+    """
+    kept, margins = select(proposals, xyz, steps)
+    boxes, class_logits = proposals.boxes[kept].cpu(), proposals.class_logits[kept].cpu()
+    boxes[:, 3:6].abs_()  # a size template's residual can be below -1
+    objectness = margins.cpu().double().sigmoid()
+    if not steps.per_class:
+        return boxes, class_logits.argmax(dim=1).numpy(), objectness.numpy()
+    scores, classes = (
+        objectness[:, None] * class_logits.double().softmax(dim=1),
+        class_logits.shape[1],
+    )
+    class_ids = np.tile(np.arange(classes), len(boxes))
+    return boxes.repeat_interleave(classes, dim=0), class_ids, scores.flatten().numpy()
+
+
+def select(proposals: Proposals, xyz: Tensor, steps: PostProcessing) -> tuple[Tensor, Tensor]:
+    """The rows of one scene's proposals that stay, best first, and the logits of their scores."""
+    boxes, margins = proposals.boxes, proposals.objectness_margin
+    if steps.score_by_class:
+        top_probability = proposals.class_logits.softmax(dim=1).amax(dim=1)
+        margins = (margins.double().sigmoid() * top_probability).logit().to(margins)
+    # Only better boxes suppress, so applying the threshold first changes nothing.
+    likely = (margins.sigmoid() > steps.conf_thresh) & boxes.isfinite().all(dim=1)
+    kept = likely.nonzero()[:, 0]
+    if steps.drop_empty:
+        kept = kept[occupied(boxes[kept], xyz, LEAST_POINTS)]
+    top_classes = proposals.class_logits[kept].argmax(dim=1)
+    kept = kept[suppress(boxes[kept], margins[kept], top_classes, steps.suppression)]
+    return kept, margins[kept]

@@ -1,0 +1,16 @@
+"""Detectors: a batch of points in, proposals out."""
+
+from ...utils.parts import Part
+from ..interface import DetectionModel
+from .boxnet import BoxNet
+from .mlcvnet import MLCVNet
+from .votenet import VoteNet
+
+DETECTORS: dict[str, type[DetectionModel]] = {
+    "votenet": VoteNet,
+    "boxnet": BoxNet,
+    "mlcvnet": MLCVNet,
+}
+DETECTOR = Part("model", DETECTORS, DetectionModel).choose("votenet")
+
+__all__ = ["DETECTOR", "DETECTORS", "BoxNet", "MLCVNet", "VoteNet"]

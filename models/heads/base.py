@@ -1,0 +1,89 @@
+"""What the heads share: an MLP from each proposal's features to its objectness, box and class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor, nn
+
+from ...pointnet2 import Dense
+from ...utils.errors import require_at_least
+from ...utils.targets import Targets
+from ..adaptation import Axis
+from ..interface import Proposals, Task
+from ..layers import OutputLayer
+from ..losses import Mean, cross_entropy, mean_where
+from .assigners import Assignment
+
+
+class Head(nn.Module):
+    """A subclass says how a box's size and yaw are coded, and how boxes and scores are trained."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config:
+        head_width: int = 128
+        """The width of the head's hidden layers."""
+        class_weight: float = 1.0
+        """The weight of the loss on each proposal's class."""
+
+        def __post_init__(self) -> None:
+            require_at_least(1, self, "head_width")
+            require_at_least(0, self, *(field.name for field in fields(self)))
+
+    scores_by_class = True
+
+    def __init__(self, inputs: Sequence[str], task: Task, objectness: bool, config: Config) -> None:
+        """`inputs` names each feature. Without `objectness`, another module predicts it."""
+        super().__init__()
+        self.task, self.config, self.predicts_objectness = task, config, objectness
+        outputs = [
+            ["objectness"] * 2 * objectness,
+            ["offset"] * 3,
+            self.code_names(),
+            task.output_names("class"),
+        ]
+        self.sections = [len(names) for names in outputs]
+        self.mlp = nn.Sequential(
+            Dense(len(inputs), config.head_width, bias=True),
+            Dense(config.head_width, config.head_width, bias=True),
+            OutputLayer(config.head_width, [name for names in outputs for name in names]),
+        )
+        self.named_axes = {"mlp.0.linear.weight": Axis(1, inputs)}
+
+    def code_names(self) -> list[str]:
+        """A name for each number of the code."""
+        raise NotImplementedError
+
+    def decode(self, code: Tensor) -> Tensor:
+        """(..., code) → (..., 4): size and yaw."""
+        raise NotImplementedError
+
+    def box_loss(
+        self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
+    ) -> dict[str, Mean]:
+        """The terms for the objectness and the box."""
+        raise NotImplementedError
+
+    def forward(
+        self, centres: Tensor, features: Tensor, objectness: Tensor | None
+    ) -> tuple[Proposals, Tensor]:
+        own_objectness, offset, code, class_logits = self.mlp(features).split(self.sections, -1)
+        boxes = torch.cat([centres + offset, self.decode(code)], dim=-1)
+        objectness = own_objectness if self.predicts_objectness else objectness
+        assert objectness is not None
+        proposals = Proposals(boxes, objectness, class_logits)
+        if self.task.other_classes:  # an object of one of those is no object of ours
+            count = len(self.task.classes)
+            reported = torch.arange(class_logits.shape[-1], device=boxes.device)[None] < count
+            objectness = proposals.objectness_among(reported)
+            proposals = Proposals(boxes, objectness, class_logits[..., :count])
+        return proposals, code
+
+    def loss(
+        self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
+    ) -> dict[str, Mean]:
+        objectness = proposals.objectness_among(targets.labelled_classes)
+        proposals = proposals._replace(objectness_logits=objectness)
+        errors = cross_entropy(proposals.class_logits, assigned.labels)
+        class_term = mean_where(errors, assigned.positive, self.config.class_weight)
+        return self.box_loss(proposals, code, assigned, targets) | {"class": class_term}

@@ -1,0 +1,50 @@
+"""What each seed lies on: the truth, and a layer that predicts it."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn import functional
+
+from ...pointnet2 import gather_rows
+from ...utils.targets import Targets
+from ..backbones import Seeds
+from ..interface import Task
+from ..layers import OutputLayer
+from ..losses import Mean, cross_entropy, log_probability, mean_where
+
+USUAL_SEEDS = 30  # on an object
+
+
+class SeedTargets(NamedTuple):
+    on_object: Tensor  # (B, S) bool
+    rows: Tensor  # (B, S, 3), of the boxes that hold each seed; 0 on the background
+    centres: Tensor  # (B, S, 3, 3), that it may vote for
+    weights: Tensor  # (B, S); 0 on the background
+
+
+def seed_targets(seeds: Seeds, targets: Targets, balance: float) -> SeedTargets:
+    """With a `balance`, seeds on a large object weigh less, or a bed would drown out a bin."""
+    rows = gather_rows(targets.point_boxes, seeds.indices).long()
+    on_object, rows = rows[..., 0] >= 0, rows.clamp(min=0)
+    weights = on_object.to(targets.boxes.dtype)
+    if balance:
+        counts = weights.new_zeros(targets.labels.shape).scatter_add_(1, rows[..., 0], weights)
+        weights = weights * (USUAL_SEEDS / (counts.gather(1, rows[..., 0]) + 3)) ** balance
+    return SeedTargets(on_object, rows, gather_rows(targets.vote_centres, rows), weights)
+
+
+class SeedClassifier(OutputLayer):
+    """The class of each seed, with the background last."""
+
+    def __init__(self, width: int, task: Task, loss_weight: float) -> None:
+        super().__init__(width, [*task.output_names("class"), "background"])
+        self.loss_weight = loss_weight
+
+    def loss(self, logits: Tensor, on_seeds: SeedTargets, targets: Targets) -> Mean:
+        labels = targets.labels.gather(1, on_seeds.rows[..., 0]).clamp(min=0)
+        # A seed outside all boxes is background, or of any class that its scene has no labels for.
+        unlabelled = ~targets.labelled_classes[:, None]
+        rest = logits.shape[-1] - unlabelled.shape[-1]
+        outside = -log_probability(logits, functional.pad(unlabelled, (0, rest), value=True))
+        errors = cross_entropy(logits, labels).where(on_seeds.on_object, outside)
+        return mean_where(errors, on_seeds.weights.where(on_seeds.on_object, 1), self.loss_weight)

@@ -1,0 +1,51 @@
+"""Seeds vote for the centres of their objects."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...pointnet2 import Dense
+from ..backbones import Seeds
+from ..layers import OutputLayer
+from .seeds import SeedTargets
+
+
+class Votes(NamedTuple):
+    """A seed's V / S votes lie side by side."""
+
+    xyz: Tensor  # (B, V, 3)
+    features: Tensor  # (B, V, C)
+
+    def origins(self, seeds: Seeds) -> Tensor:
+        """(B, V, 3): the place of each vote's seed."""
+        return seeds.xyz.repeat_interleave(self.xyz.shape[1] // seeds.xyz.shape[1], dim=1)
+
+
+class Voting(nn.Module):
+    def __init__(
+        self, width: int, votes_per_seed: int, spread: float, context: nn.Module | None
+    ) -> None:
+        super().__init__()
+        self.context = context or nn.Identity()
+        self.mlp = nn.Sequential(
+            Dense(width, width, bias=True),
+            Dense(width, width, bias=True),
+            last := OutputLayer(width, (3 + width) * votes_per_seed),
+        )
+        last.weight.data.mul_(spread)
+
+    def forward(self, seeds: Seeds) -> Votes:
+        width = seeds.features.shape[-1]
+        moves = self.mlp(self.context(seeds.features)).unflatten(-1, (-1, 3 + width))
+        offsets, residuals = moves.split([3, width], dim=-1)
+        xyz = (seeds.xyz[:, :, None] + offsets).flatten(1, 2)
+        features = (seeds.features[:, :, None] + residuals).flatten(1, 2)
+        return Votes(xyz, functional.normalize(features, dim=-1))
+
+
+def vote_errors(votes: Votes, on_seeds: SeedTargets) -> Tensor:
+    """(B, S): the L1 distance from a seed's best vote to the nearest centre it may vote for."""
+    xyz = votes.xyz.unflatten(1, (on_seeds.centres.shape[1], -1))  # (B, S, votes, 3)
+    distances = (xyz[:, :, :, None] - on_seeds.centres[:, :, None]).abs().sum(dim=-1)
+    return distances.flatten(2).min(dim=-1).values
