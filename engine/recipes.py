@@ -12,6 +12,7 @@ from ..utils.settings import flags_of, updated
 from .checkpoints import Card
 from .config import RecipeName, Schedule, TrainConfig
 from .datasets import Source
+from .fine_tuning import fine_tune
 
 Recipe = Callable[[TrainConfig, Source, Card | None], TrainConfig]
 
@@ -83,33 +84,6 @@ def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainCo
         augmentation=MODERN_AUGMENTATION,
         schedule=replace(
             MODERN_SCHEDULE, max_epoch=source.epochs, scene_budget=budget, min_epochs=fewest
-        ),
-    )
-
-
-def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
-    """The weights' own network and input, learning gently. What is added starts as an identity."""
-    assert weights is not None
-    parts, added = flags_of(config.model), dict[str, Any]()
-    if weights.model.get("attention") == "none":
-        added["attention_gates"] = parts.get("attention", "none") != "none"
-    if parts.get("relation") != weights.model.get("relation"):
-        added["replace_objectness"] = False
-    if not weights.inputs.use_color:
-        added["pool_color"] = True
-    quarter_turns = MODERN_AUGMENTATION.quarter_turns * weights.quarter_turns
-    return replace(
-        config,
-        model=updated(config.model, added),
-        inputs=weights.inputs,
-        augmentation=replace(MODERN_AUGMENTATION, quarter_turns=quarter_turns),
-        schedule=replace(
-            MODERN_SCHEDULE,
-            scene_budget=1_000,
-            min_epochs=10,
-            learning_rate=0.001,
-            output_rate=5.0,
-            weight_decay=0.0,
         ),
     )
 
