@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
-from votelab.scenes.scans import load_scan, read_points
+from votelab.scenes.scans import Scan, load_scan, read_points
 from votelab.scenes.scans.options import AXES
 from votelab.utils.boxes import BoxSet
 from votelab.utils.metrics import pairwise_iou
@@ -133,10 +133,15 @@ def dirt(_: Path) -> None:
 
 def orientation(_: Path) -> None:
     """The rooms that end within 5 degrees of upright, with a detector to judge and without."""
-    readers = {"Detector": partial(Detector.load().read, options=ScanOptions()), "shape": load_scan}
+    readers: dict[str, Callable[[np.ndarray], Scan]] = {
+        "Detector": partial(Detector.load().read, options=ScanOptions()),
+        "shape": load_scan,
+    }
     groups = clean_rooms()
     header("Up", *(f"{name}, by {reader}" for name in groups for reader in readers))
-    rotations = {up: Rotation.align_vectors([AXES[up]], [(0, 0, 1)])[0] for up in AXES}
+    rotations: dict[str, Rotation] = {
+        up: Rotation.align_vectors([AXES[up]], [(0, 0, 1)])[0] for up in AXES
+    }
     for up in (*AXES, "any"):
         cells = []
         for group in groups.values():

@@ -49,12 +49,14 @@ def find_floor(xyz: np.ndarray) -> Floor | None:
     main, bottom, best_lead, wide = None, 0.0, 0, []
     for number in np.argsort(-np.bincount(surfaces)[1:], kind="stable")[:CANDIDATES] + 1:
         rows = np.flatnonzero(surfaces == number)
+        if len(rows) < best_lead / 10:
+            break  # too small to be the floor, or a level beside it
         low = float(np.sort(z[rows])[len(rows) // 20]) - UNDER
         if is_wide := _is_a_wide_floor(z, columns, rows):
             wide.append(rows)
         # A single view may show a bed or a table, and next to nothing of the floor under it.
         could_be_furniture = not is_wide and 0 < low - lowest < TALLEST_TABLE
-        lead = len(rows) - np.count_nonzero(z < low)
+        lead = len(rows) - int(np.count_nonzero(z < low))
         if lead > best_lead and not could_be_furniture:
             main, bottom, best_lead = rows, low, lead
     return None if main is None else Floor(main, bottom, _steps(xyz, columns, main, wide))
@@ -62,10 +64,11 @@ def find_floor(xyz: np.ndarray) -> Floor | None:
 
 def _is_a_wide_floor(z: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> bool:
     """Unlike a table or a ceiling, a floor is wide, has things on it, and has little beneath it."""
-    if np.count_nonzero(np.bincount(columns[rows])) * CELL**2 < LEAST_LEVEL:
+    footprint = np.bincount(columns[rows], minlength=columns.max() + 1) > 0
+    if np.count_nonzero(footprint) * CELL**2 < LEAST_LEVEL:
         return False
-    heights = z[np.isin(columns, columns[rows], kind="table")] - z[rows].mean()
-    above, beneath = (np.count_nonzero(side * heights > LEAST_STEP) for side in (1, -1))
+    heights = z[footprint.take(columns)] - z[rows].mean()
+    above, beneath = (int(np.count_nonzero(side * heights > LEAST_STEP)) for side in (1, -1))
     return above > max(2 * beneath, len(rows) / 4)
 
 

@@ -86,7 +86,7 @@ def is_walled_in(axes: np.ndarray) -> bool:
     x, y, z = (axes - low[:, None]) / np.maximum(high - low, 1e-9)[:, None] - 0.5
     is_high, is_outer = (z > 0.1) & (z < 0.35), np.hypot(x, y) > 0.25
     sectors = np.histogram(np.arctan2(y, x)[is_high & is_outer], 12, (-np.pi, np.pi))[0]
-    return np.count_nonzero(sectors) >= 11 and sectors.sum() > 0.8 * is_high.sum()
+    return bool(np.count_nonzero(sectors) >= 11 and sectors.sum() > 0.8 * is_high.sum())
 
 
 def poses(patches: Patches) -> list[Pose]:
