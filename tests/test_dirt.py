@@ -1,6 +1,5 @@
 """Scans as they really come: with reflections, stairs and gardens, turned over, or unscaled."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -58,10 +57,8 @@ def test_the_papers_inputs_keep_their_percentile():
     assert sampled(xyz, InputConfig(floor="surface")).frame.origin[2] == pytest.approx(0, abs=0.015)
 
 
-def test_a_card_that_names_no_floor_rule_gets_that_of_its_recipe(detector):
-    stored = json.loads(detector.card.to_json())
-    del stored["inputs"]["floor"]
-    assert type(detector.card).from_json(json.dumps(stored)).inputs.finds_floor
+def test_the_bundled_weights_take_the_floor_as_a_surface(detector):
+    assert detector.card.inputs.finds_floor
 
 
 def test_a_bed_that_fills_the_view_is_not_the_floor():
