@@ -28,20 +28,22 @@ class BatchNorm(nn.Module):
         self.register_buffer("running_var", torch.ones(channels))
 
     def forward(self, x: Tensor, relu: bool = False) -> Tensor:
-        # PyTorch's own norm loses digits on a tall CPU matrix, and cannot synchronise CPUs.
-        backend = kernel_backend("norm", x) if self.training else None
-        if not (backend or (self.training and self.synchronised)):
-            return self._builtin(x).relu_() if relu else self._builtin(x)
-        rows = x.reshape(-1, x.shape[-1])
-        if backend:
-            rows, moments = operators.measure(backend, rows.float().contiguous())
-            rows = operators.activate(backend, rows, self.activation(moments, rows.shape[0], relu))
-        else:
+        if self.training and self.synchronised:  # PyTorch's own norm cannot synchronise CPUs
+            rows = x.reshape(-1, x.shape[-1])
             wide = rows.double()
             moments = torch.stack([wide.sum(dim=0), wide.square().sum(dim=0)])
             scale, shift, floor = self.activation(moments, rows.shape[0], relu)
-            rows = torch.addcmul(shift, rows, scale).clamp(min=floor.detach())
-        return rows.view(x.shape).to(x.dtype)
+            return torch.addcmul(shift, x, scale).clamp(min=floor.detach()).to(x.dtype)
+        # PyTorch's own norm also loses digits on a tall CPU matrix.
+        if self.training and x.dtype != torch.float16 and (backend := kernel_backend("norm", x)):
+            rows, statistics = operators.batch_norm(
+                backend, x.reshape(-1, x.shape[-1]), self.weight, self.bias, self.eps, relu
+            )
+            mean, variance, _ = statistics.detach()
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(variance, self.momentum)
+            return rows.view(x.shape)
+        return self._builtin(x).relu_() if relu else self._builtin(x)
 
     def activation(self, moments: Tensor | None = None, rows: int = 0, relu: bool = True) -> Tensor:
         """Scale, shift and floor, (3, C), such that max(x · scale + shift, floor) is this layer.

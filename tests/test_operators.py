@@ -15,7 +15,6 @@ from votelab import pointnet2
 from votelab.engine import Detector
 from votelab.engine.devices import place
 from votelab.pointnet2 import cpu
-from votelab.pointnet2.operators import norm
 
 OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
 
@@ -92,10 +91,23 @@ def test_opcheck_of_the_plain_searches(name):
     torch.library.opcheck(getattr(torch.ops.votelab, name).default, ("torch", *arguments))
 
 
-def test_the_moments_have_a_gradient_of_their_own():
-    z = cloud(0)[0].requires_grad_()
-    norm.moments("numba", z).mul(torch.tensor([[3], [5]])).sum().backward()
-    torch.testing.assert_close(z.grad, 3 + 10 * z.detach())
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("rows", [2, 127, 129, 1000])  # around a tile's edge
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_norm_equals_pytorchs_in_float64(dtype, rows, relu):
+    torch.manual_seed(rows)
+    x, d_h = (torch.randn(rows, 19) * 2 + 5).to(dtype), torch.randn(rows, 19).to(dtype)
+    ours, results = pointnet2.BatchNorm(19), []
+    for parameter in ours.parameters():
+        parameter.data.normal_()
+    for norm, precision in (copy.deepcopy(ours).double(), torch.float64), (ours, dtype):
+        given = x.to(precision).requires_grad_()
+        h = norm(given, relu)
+        gradients = torch.autograd.grad(h, [given, *norm.parameters()], d_h.to(precision))
+        results.append([h, *gradients, *norm.buffers()])
+    for exact, found in zip(*results, strict=True):
+        rounding = torch.finfo(found.dtype).eps
+        torch.testing.assert_close(found.double(), exact, rtol=rounding + 1e-4, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -12,26 +12,24 @@ from .abstraction import (
 from .attention import attention, attention_backward
 from .balls import pack_balls
 from .neighbours import find_nearest, query_balls
-from .norm import activate, activate_backward, moments, moments_backward
+from .norm import batch_norm, batch_norm_backward
 from .pooling import ball_density, ball_maximum, ball_maximum_backward
 from .sampling import sample_farthest
 
 __all__ = [
-    "activate",
-    "activate_backward",
     "attention",
     "attention_backward",
     "ball_density",
     "ball_maximum",
     "ball_maximum_backward",
+    "batch_norm",
+    "batch_norm_backward",
     "find_nearest",
     "first_moments",
     "first_moments_backward",
     "hidden",
     "hidden_backward",
     "infer",
-    "moments",
-    "moments_backward",
     "pack_balls",
     "pool",
     "pool_backward",

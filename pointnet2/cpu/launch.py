@@ -11,6 +11,7 @@ import torch
 
 from ...utils.jit import compiled
 from ..forking import was_forked
+from .bfloat import as_array
 
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -44,7 +45,7 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def launch(*arguments: Any) -> None:
-        arrays = [a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
+        arrays = [as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments]
         if thread_count() == 1:
             serial(*arrays)
             return

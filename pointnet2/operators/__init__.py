@@ -6,20 +6,19 @@ Each takes the name of a back end first, and checks nothing. The functions and l
 
 from .abstraction import first_moments, hidden, infer, pack_balls, pool
 from .attention import attention
-from .norm import activate, measure
+from .norm import batch_norm
 from .pooling import ball_density, ball_maximum
 from .searches import find_nearest, query_balls, sample_farthest
 
 __all__ = [
-    "activate",
     "attention",
     "ball_density",
     "ball_maximum",
+    "batch_norm",
     "find_nearest",
     "first_moments",
     "hidden",
     "infer",
-    "measure",
     "pack_balls",
     "pool",
     "query_balls",
