@@ -22,7 +22,7 @@ class DualAttention(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
         by_position = attend(self.query(features), self.key(features), self.value(features))
         # The study normalises over the output channel, not over the one that is summed.
-        by_channel = features @ _unlikeness(features.mT, features.mT).softmax(dim=1).mT
+        by_channel = features @ _dissimilarity(features.mT, features.mT).softmax(dim=1).mT
         return 2 * features + self.position_gate * by_position + self.channel_gate * by_channel
 
 
@@ -39,13 +39,13 @@ class CAA(nn.Module):
         self.gate = nn.Parameter(torch.zeros(1))
 
     def forward(self, xyz: Tensor, features: Tensor) -> Tensor:
-        affinity = _unlikeness(self.key(features.mT), self.query(features.mT)).softmax(dim=2)
+        affinity = _dissimilarity(self.key(features.mT), self.query(features.mT)).softmax(dim=2)
         return features + self.gate * (self.value(features) @ affinity.mT)
 
 
-def _unlikeness(rows: Tensor, columns: Tensor) -> Tensor:
+def _dissimilarity(rows: Tensor, columns: Tensor) -> Tensor:
     """(B, C, C): how far the product of two (B, C, ·) channels is below the largest of its row."""
     # Sums over thousands of points go into a softmax, which bfloat16 would turn to noise.
     with torch.autocast(rows.device.type, enabled=False):
-        likeness = rows.float() @ columns.float().mT
-    return likeness.max(dim=2, keepdim=True).values - likeness
+        similarity = rows.float() @ columns.float().mT
+    return similarity.max(dim=2, keepdim=True).values - similarity

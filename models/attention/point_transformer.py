@@ -39,10 +39,10 @@ class PointTransformer(nn.Module):
         return (self._weights(scores) * (self.value(others) + encoding)).sum(dim=2)
 
     def _by_point(self, features: Tensor, nearest: Tensor, offsets: Tensor) -> Tensor:
-        """The same, with one wide product for each pair instead of five."""
-        encoding = functional.linear(offsets, *_as_one(self.position))
+        """The result of `_by_pair`, with one matrix product for each pair instead of five."""
+        encoding = functional.linear(offsets, *_composed(self.position))
         encoding = self.position_norm(encoding, relu=True)
-        weight, bias = _as_one(self.score)
+        weight, bias = _composed(self.score)
         own = functional.linear(self.query(features), weight, bias)
         scores = gather_rows(functional.linear(self.key(features), -weight), nearest)
         scores = (scores + own[:, :, None]).add_(functional.linear(encoding, weight))
@@ -58,7 +58,7 @@ def _blend(weights: Tensor, values: Tensor, nearest: Tensor, encoding: Tensor) -
     return (weights * (gather_rows(values, nearest) + encoding)).sum(dim=2)
 
 
-def _as_one(pair: nn.Sequential) -> tuple[Tensor, Tensor]:
+def _composed(pair: nn.Sequential) -> tuple[Tensor, Tensor]:
     """The weight and bias of two linear maps in a row."""
     first, second = cast(Sequence[nn.Linear], pair)
     return second.weight @ first.weight, second(first.bias)

@@ -60,7 +60,7 @@ class NonLocal(_SelfAttention):
 
 
 class OffsetAttention(nn.Module):
-    """Offset-Attention (Guo et al., 2021): learns from how a point differs from what it is sent."""
+    """Offset-Attention (Guo et al., 2021): a layer on the input less the attention's output."""
 
     needs = ("reduction",)
 

@@ -21,8 +21,8 @@ from .base import Seeds
 from .pyramid import LEVELS, Pyramid
 
 POINTS, FEWEST_POINTS = 16_384, 4_096
-FLOOR, CEILING = 0.08, 2.3  # metres: little that is below or above is furniture
-SPARSER = 2.2  # how much further apart the centres lie there
+FLOOR, CEILING = 0.08, 2.3  # heights in metres; nearly all furniture lies between them
+SPARSER = 2.2  # how many times further apart the centres lie outside those heights
 
 
 class Compact(Pyramid):
@@ -90,7 +90,7 @@ class Compact(Pyramid):
         config, cloud = self.config, points[..., :3].contiguous()
         size = torch.sym_max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
         counts = [centres * size // POINTS for centres in config.level_centres]
-        shrunk = _with_small_floor_and_ceiling(cloud, points[..., self.height, None])
+        shrunk = _shrink_floor_and_ceiling(cloud, points[..., self.height, None])
         order = furthest_point_sample(shrunk, counts[0])
         xyz, features = gather_rows(points, order).tensor_split([3], dim=-1)
         xyz, colors = xyz.contiguous(), points[..., self.colors] if self.colors else None
@@ -98,10 +98,10 @@ class Compact(Pyramid):
 
         skips = []
         for i, (down, blocks) in enumerate(zip(self.down, self.blocks_down, strict=True), start=1):
-            centres, most = xyz[:, : counts[i]].contiguous(), config.level_neighbours[i]
-            below = ball_query(config.level_radii[i], most, xyz, centres)
+            centres, num_neighbours = xyz[:, : counts[i]].contiguous(), config.level_neighbours[i]
+            below = ball_query(config.level_radii[i], num_neighbours, xyz, centres)
             xyz, features = centres, down(xyz, features, centres, below)
-            neighbours = ball_query(config.block_radii[i - 1], most, xyz, xyz)
+            neighbours = ball_query(config.block_radii[i - 1], num_neighbours, xyz, xyz)
             features = self.attend(i + 1, xyz, blocks(xyz, features, neighbours))
             skips.append((xyz, features, neighbours))
         for i, (up, blocks) in enumerate(zip(self.up, self.blocks_up, strict=True)):
@@ -118,7 +118,10 @@ class Blocks(nn.ModuleList):
         return features
 
 
-def _with_small_floor_and_ceiling(xyz: Tensor, height: Tensor) -> Tensor:
-    """Shrink both and move them a metre off, so that even sampling spends less on them."""
+def _shrink_floor_and_ceiling(xyz: Tensor, height: Tensor) -> Tensor:
+    """Shrink the floor and the ceiling, so that farthest-point sampling picks fewer points there.
+
+    They are also moved a metre away, or they would crowd out the points of the objects near them.
+    """
     away = (height > CEILING).to(xyz.dtype) - (height < FLOOR).to(xyz.dtype)
     return torch.cat([xyz[..., :2] / (1 + (SPARSER - 1) * away.abs()), height + away], dim=-1)

@@ -40,7 +40,7 @@ class CompactNonLocal(nn.Module):
         self.query, self.key, self.value = (
             nn.Linear(channels, channels // 2, bias=False) for _ in range(3)
         )
-        # Only holds the weights: each group has its own rows of them.
+        # This layer is never called. It holds the weights of a grouped convolution.
         self.out = nn.Linear(channels // 2 // GROUPS, channels, bias=False)
         self.norm = nn.GroupNorm(GROUPS, channels)
 

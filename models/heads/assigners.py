@@ -1,4 +1,4 @@
-"""Which true object each proposal answers for."""
+"""Assigners, which give each proposal a true object as its target."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from ...utils.errors import require_at_least, require_positive
 from ...utils.targets import Targets
 from ..proposals import Clusters, SeedTargets
 
-NOWHERE = 1e6  # the squared distance to a padding box
+PADDING_DISTANCE = 1e6  # squared; so large that a padding box is never the nearest
 
 
 class Assignment(NamedTuple):
-    """Of each proposal."""
+    """The target of each proposal."""
 
     boxes: Tensor  # (B, K, 7)
     labels: Tensor  # (B, K); 0 in a scene with no objects
@@ -68,7 +68,7 @@ class SurfaceAssigner(Assigner):
 
 
 class SeedAssigner(Assigner):
-    """A proposal answers for the object that its seed lies on, or else for one that it is near."""
+    """A proposal's target is the object that its seed lies on, or else one that it is near."""
 
     @dataclass(frozen=True, kw_only=True)
     class Config:
@@ -104,7 +104,7 @@ class SeedAssigner(Assigner):
 def squared_distances(xyz: Tensor, targets: Targets) -> Tensor:
     """(B, K, M), from (B, K, 3) places to the true centres."""
     squared = reference.squared_distances(xyz, targets.boxes[..., :3])
-    return squared.masked_fill(targets.labels[:, None] < 0, NOWHERE)
+    return squared.masked_fill(targets.labels[:, None] < 0, PADDING_DISTANCE)
 
 
 def nearest_objects(

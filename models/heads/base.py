@@ -72,7 +72,7 @@ class Head(nn.Module):
         objectness = own_objectness if self.predicts_objectness else objectness
         assert objectness is not None
         proposals = Proposals(boxes, objectness, class_logits)
-        if self.task.other_classes:  # an object of one of those is no object of ours
+        if self.task.other_classes:  # objects of unreported classes count as background
             count = len(self.task.classes)
             reported = torch.arange(class_logits.shape[-1], device=boxes.device)[None] < count
             objectness = proposals.objectness_among(reported)

@@ -63,7 +63,7 @@ class DirectHead(Head):
     ) -> dict[str, Mean]:
         config, (boxes, _, positive, counted) = self.config, assigned
         iou = box_iou(proposals.boxes, boxes)
-        # Any box that would score at the usual threshold should be kept, and the better the higher.
+        # The score's target rises from 0 at an IoU of 0.15 to 1 at 0.65, so better boxes lead.
         quality = (2 * iou.detach() - 0.3).clamp(0, 1)
         score_error = functional.binary_cross_entropy_with_logits(
             proposals.objectness_margin, quality, reduction="none"

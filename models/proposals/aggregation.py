@@ -55,7 +55,7 @@ class VotePooling(Aggregation):
 
     def forward(self, seeds: Seeds, votes: Votes, centres: Tensor, indices: Tensor) -> Tensor:
         neighbours = ball_query(self.radius, self.num_neighbours, votes.xyz, centres)
-        # Unit vectors have small components, which the offsets would drown.
+        # A vote's features have unit length. They are scaled up to be as large as the offsets.
         features = votes.features * votes.features.shape[-1] ** 0.5
         pooled = self.pooling(votes.origins(seeds), features, centres, neighbours)
         return self.merge(torch.cat([pooled, gather_rows(features, indices)], dim=-1))

@@ -12,7 +12,7 @@ from ..interface import Task
 from ..layers import OutputLayer
 from ..losses import Mean, cross_entropy, log_probability, mean_where
 
-USUAL_SEEDS = 30  # on an object
+USUAL_SEEDS = 30  # how many seeds lie on an object of average size
 
 
 class SeedTargets(NamedTuple):
@@ -23,7 +23,7 @@ class SeedTargets(NamedTuple):
 
 
 def seed_targets(seeds: Seeds, targets: Targets, balance: float) -> SeedTargets:
-    """With a `balance`, seeds on a large object weigh less, or a bed would drown out a bin."""
+    """With a `balance`, seeds on large objects weigh less, so that small objects still count."""
     rows = gather_rows(targets.point_boxes, seeds.indices).long()
     on_object, rows = rows[..., 0] >= 0, rows.clamp(min=0)
     weights = on_object.to(targets.boxes.dtype)
