@@ -6,11 +6,12 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from .grid import bounds, cell_of
+from .grid import bounds, cell_of, unpadded_size
 from .launch import exact, share, thread_count, threaded
 
 MOST_CELLS = 64  # along an axis
 FEWEST_BALLS = 128  # that are worth a pass over all points
+PAIRS_AT_ONCE = 2048  # of a point and its ball; so many stay in the fastest cache
 QUERIES_PER_TASK = 64
 
 
@@ -23,9 +24,9 @@ def query_balls(xyz: Tensor, centres: Tensor, radius: float, num_neighbours: int
 
 
 def find_nearest(query: Tensor, xyz: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    distances = torch.full((*query.shape[:2], count), torch.inf, dtype=torch.float32)
-    indices = torch.zeros(distances.shape, dtype=torch.int32)
-    _nearest_batch(query, xyz.mT.contiguous(), distances, indices)
+    distances = torch.empty(*query.shape[:2], count, dtype=torch.float32)
+    indices = torch.empty(distances.shape, dtype=torch.int32)
+    _nearest_batch(query, xyz, distances, indices)
     return distances, indices
 
 
@@ -49,29 +50,40 @@ def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -
         shape[axis] = cell_of(extent[axis], 0.0, density, MOST_CELLS) + 1
     starts, reaching = _balls_by_cell(centres, radius, low, density, shape)
 
-    num_neighbours = neighbours.shape[1]
-    limit = np.float32(radius * radius)
-    # A point is always written, and counted only if it is inside: no branch to mispredict.
-    found = np.empty((len(centres), num_neighbours + 1), np.int32)
+    num_neighbours, limit = np.uint32(neighbours.shape[1]), np.float32(radius * radius)
+    size = min(len(xyz), unpadded_size(xyz) + neighbours.shape[1])  # no ball holds more copies
+    cells = np.zeros(size, np.uint32)
+    for axis in range(3):
+        for i in range(size):
+            cell = cell_of(xyz[i, axis], low[axis], density, shape[axis])
+            cells[i] = cells[i] * shape[axis] + cell
+
+    # A pair is always written, and counted only if it is close: no branch to mispredict. The same
+    # goes for a ball's neighbours, so each ball has a spare place.
+    pairs, listed = np.empty(PAIRS_AT_ONCE + len(centres), np.uint64), np.uint64(0)
+    found = np.empty((len(centres), neighbours.shape[1] + 1), np.int32)
     counts = np.zeros(len(centres), np.uint32)
-    for i in range(len(xyz)):
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        cell = 0
-        for axis in range(3):
-            cell = cell * shape[axis] + cell_of(xyz[i, axis], low[axis], density, shape[axis])
-        for entry in range(starts[cell], starts[cell + 1]):
+    for i in range(size):
+        x, y, z, point = xyz[i, 0], xyz[i, 1], xyz[i, 2], np.uint64(i << 32)
+        for entry in range(starts[cells[i]], starts[cells[i] + np.uint32(1)]):
             ball = reaching[entry]
             dx, dy, dz = centres[ball, 0] - x, centres[ball, 1] - y, centres[ball, 2] - z
-            count = counts[ball]
-            found[ball, count] = i
-            counts[ball] = count + (
-                (dx * dx + dy * dy + dz * dz < limit) & (count < num_neighbours)
-            )
+            pairs[listed] = point | ball
+            listed += np.uint64(dx * dx + dy * dy + dz * dz < limit)
+        if listed >= PAIRS_AT_ONCE or i == size - 1:
+            for pair in range(listed):
+                ball = np.uint32(pairs[pair])
+                count = counts[ball]
+                found[ball, count] = pairs[pair] >> np.uint64(32)
+                counts[ball] = count + np.uint32(count < num_neighbours)
+            listed = np.uint64(0)
 
     for ball in range(len(centres)):
-        first = found[ball, 0] if counts[ball] else 0
-        for slot in range(num_neighbours):
-            neighbours[ball, slot] = found[ball, slot] if slot < counts[ball] else first
+        count = counts[ball]
+        first = found[ball, 0] if count else np.int32(0)
+        for slot in range(neighbours.shape[1]):
+            neighbour = found[ball, slot]
+            neighbours[ball, slot] = neighbour if slot < count else first
 
 
 @exact
@@ -109,32 +121,50 @@ def _balls_by_cell(
 
 
 @threaded
-def _nearest_batch(query: ndarray, columns: ndarray, distances: ndarray, indices: ndarray) -> None:
+def _nearest_batch(query: ndarray, xyz: ndarray, distances: ndarray, indices: ndarray) -> None:
     blocks = -(-query.shape[1] // QUERIES_PER_TASK)
     for task in prange(len(query) * blocks):
         scene, block = np.int64(task) // blocks, np.int64(task) % blocks
         first = block * QUERIES_PER_TASK
-        _nearest(query[scene], columns[scene], first, distances[scene], indices[scene])
+        _nearest(query[scene], xyz[scene], first, distances[scene], indices[scene])
 
 
 @exact
 def _nearest(
-    query: ndarray, columns: ndarray, first: int, distances: ndarray, indices: ndarray
+    query: ndarray, xyz: ndarray, first: int, distances: ndarray, indices: ndarray
 ) -> None:
-    size, last = columns.shape[1], distances.shape[1] - 1
-    row = np.empty(size, np.float32)
-    for q in range(first, min(first + QUERIES_PER_TASK, len(query))):
-        x, y, z = query[q, 0], query[q, 1], query[q, 2]
-        for i in range(size):
-            dx, dy, dz = x - columns[0, i], y - columns[1, i], z - columns[2, i]
-            row[i] = dx * dx + dy * dy + dz * dz
-        worst = distances[q, last]
-        for i in range(size):
-            if row[i] < worst:
-                place = last
-                while place > 0 and distances[q, place - 1] > row[i]:
-                    distances[q, place] = distances[q, place - 1]
-                    indices[q, place] = indices[q, place - 1]
-                    place -= 1
-                distances[q, place], indices[q, place] = row[i], i
-                worst = distances[q, last]
+    """An insertion sort without branches, which runs for a block of queries side by side."""
+    size, count = min(QUERIES_PER_TASK, len(query) - first), distances.shape[1]
+    columns = np.empty((3, QUERIES_PER_TASK), np.float32)
+    for q in range(QUERIES_PER_TASK):
+        for axis in range(3):
+            columns[axis, q] = query[first + min(q, size - 1), axis]
+    gaps = np.empty(QUERIES_PER_TASK, np.float32)
+    # Row 0 is nearer than any point, so that the first place is like the others.
+    best = np.empty((count + 1, QUERIES_PER_TASK), np.float32)
+    rows = np.empty((count + 1, QUERIES_PER_TASK), np.int32)
+    for place in range(count + 1):
+        for q in range(QUERIES_PER_TASK):
+            best[place, q], rows[place, q] = np.inf if place else -1, 0
+
+    for i in range(len(xyz)):
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        for q in range(QUERIES_PER_TASK):
+            dx, dy, dz = columns[0, q] - x, columns[1, q] - y, columns[2, q] - z
+            gaps[q] = dx * dx + dy * dy + dz * dz
+        for step in range(count):
+            place, before, moved = np.uint32(count - step), np.uint32(count - step - 1), False
+            for q in range(QUERIES_PER_TASK):
+                gap, own, nearer = gaps[q], best[place, q], best[before, q]
+                own_row, nearer_row = rows[place, q], rows[before, q]
+                best[place, q] = nearer if gap < nearer else gap if gap < own else own
+                row = np.int32(i) if gap < own else own_row
+                rows[place, q] = nearer_row if gap < nearer else row
+                moved |= gap < nearer
+            if not moved:
+                break
+
+    for q in range(size):
+        for place in range(count):
+            distances[first + q, place] = best[place + 1, q]
+            indices[first + q, place] = rows[place + 1, q]

@@ -12,7 +12,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..reference import FARTHEST
-from .grid import bounds, cell_of
+from .grid import bounds, cell_of, unpadded_size, widened
 from .launch import exact, threaded
 
 BUCKET = 128
@@ -35,7 +35,7 @@ def _sample_batch(xyz: ndarray, picks: ndarray) -> None:
 
 @exact
 def _sample(xyz: ndarray, picks: ndarray) -> None:
-    index, points, low, high = _fill_buckets(xyz)
+    index, points, low, high = _fill_buckets(xyz[: unpadded_size(xyz)])
     buckets = len(index)
     gaps = np.full((buckets, BUCKET), FARTHEST, np.float32)
     largest = np.full(buckets, FARTHEST, np.float32)
@@ -113,8 +113,7 @@ def _fill_buckets(xyz: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray]:
             least, most = np.float32(np.inf), np.float32(-np.inf)
             for i in range(BUCKET):
                 value = points[b, axis, i] = xyz[np.uint32(index[b, i]), axis]
-                least = value if value < least else least
-                most = value if value > most else most
+                least, most = widened(least, most, value)
             low[axis, b], high[axis, b] = least, most
     return index, points, low, high
 
