@@ -41,8 +41,8 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 def log_probability(logits: Tensor, among: Tensor) -> Tensor:
     """That the class is any of those marked in `among`, given (..., C) logits."""
-    # A finite stand-in for minus infinity keeps the gradient of an empty set finite.
-    return logits.where(among, -1e4).logsumexp(dim=-1) - logits.logsumexp(dim=-1)
+    probability = (logits.float().softmax(dim=-1) * among).sum(dim=-1)
+    return probability.clamp(min=1e-30).log()  # an empty set must not make the gradient NaN
 
 
 def class_weights(labels: Tensor, weights: tuple[float, ...]) -> Tensor:

@@ -14,11 +14,19 @@ from .ops import blend_rows, gather_rows
 NODES = 5  # along each axis of a ball's grid
 
 
-def ball_maximum(values: Tensor, neighbours: Tensor) -> Tensor:
-    """Each channel's largest value (B, M, C) among the neighbours' rows of (B, N, C) values."""
-    if backend := kernel_backend("pooling", values):
-        return operators.ball_maximum(backend, values.float(), neighbours)[0].to(values.dtype)
-    return gather_rows(values, neighbours).max(dim=2).values
+def ball_maximum(
+    values: Tensor, xyz: Tensor, centres: Tensor, slopes: Tensor, neighbours: Tensor
+) -> Tensor:
+    """(B, M, C): each channel's largest sum of a neighbour's value and a linear map of its offset.
+
+    `values` (B, N, C) lie at `xyz` (B, N, 3), and `slopes` (3, C) are the map's weights.
+    """
+    if values.dtype != torch.float16 and (backend := kernel_backend("pooling", values)):
+        return operators.ball_maximum(backend, values, xyz, centres, slopes, neighbours)[0]
+    # An offset is a point less its centre, and the centre's part can wait until after.
+    with torch.autocast(xyz.device.type, enabled=False):
+        best = gather_rows(values + xyz @ slopes, neighbours).max(dim=2).values
+        return (best - centres @ slopes).to(values.dtype)
 
 
 def ball_density(xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float) -> Tensor:

@@ -54,14 +54,8 @@ class Pooling(nn.Module):
 
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
-        mapped = self.features(features).flatten(0, 1).to(xyz.dtype)
-        # An offset is a point less its centre, and the centre's part can wait until after.
-        with torch.autocast(xyz.device.type, enabled=False):
-            weight = self.offsets.weight.T / self.radius
-            mapped = mapped.addmm(xyz.flatten(0, 1), weight).unflatten(0, xyz.shape[:2])
-            best = ball_maximum(mapped, neighbours).flatten(0, 1)
-            best = best.addmm(centres.flatten(0, 1), -weight)
-        return self.norm(best).unflatten(0, centres.shape[:2])
+        slopes = self.offsets.weight.T / self.radius
+        return self.norm(ball_maximum(self.features(features), xyz, centres, slopes, neighbours))
 
 
 class ResidualBlock(nn.Module):

@@ -51,6 +51,6 @@ class SceneSet:
         return self.read(self.names[index])
 
     def in_epoch(self, index: int, epoch: int) -> Scene:
-        if self.read_in_epoch is None:
+        if self.read_in_epoch is None or epoch == 0:
             return self[index]
         return self.read_in_epoch(self.names[index], epoch)

@@ -47,7 +47,14 @@ def open_split(split: Split, count: int | None = None) -> SceneSet:
     if count < 1:
         raise InputError(f"Cannot simulate {count} rooms. Ask for 1 or more.")
     names = _RoomNames(range(split == "val", 2 * count, 2))
-    return SceneSet(classes=CLASSES, mean_sizes=MEAN_SIZES, oriented=True, names=names, read=_read)
+    return SceneSet(
+        classes=CLASSES,
+        mean_sizes=MEAN_SIZES,
+        oriented=True,
+        names=names,
+        read=_read,
+        read_in_epoch=_read,
+    )
 
 
 def _open(options: DataOptions, split: Split) -> SceneSet:
@@ -70,8 +77,9 @@ def _plan(options: "PlanOptions") -> "Plan":
     return plan_copy(SOURCE.name, rooms, lambda split, name: stamp)
 
 
-def _read(name: str) -> Scene:
-    return simulate_room(int(name.removeprefix(PREFIX)))
+def _read(name: str, epoch: int = 0) -> Scene:
+    """Each epoch of training scans the room anew."""
+    return simulate_room(int(name.removeprefix(PREFIX)), epoch)
 
 
 @dataclass(frozen=True)

@@ -165,6 +165,8 @@ def test_tiles_that_hold_small_objects_are_drawn():
     floor = np.random.default_rng(0).random((200_000, 3)) * [5, 5, 0.1]
     mug = np.array([[1.0, 1.0, 0.05, 0.1, 0.1, 0.1, 0]])
     room = replace(ROOMS[0], xyz=floor, boxes=mug, labels=np.zeros(1, int), instances=None)
-    job = batches(scenes=replace(ROOMS, read=lambda name: room, any_size=True), scale=0.1)
+    job = batches(
+        scenes=replace(ROOMS, read=lambda name: room, read_in_epoch=None, any_size=True), scale=0.1
+    )
     holding = [(job((epoch, [0])).targets.labels >= 0).any() for epoch in range(20)]
     assert 12 <= sum(holding) < 20

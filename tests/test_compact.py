@@ -27,16 +27,34 @@ def network(**flags):
 
 @given(clouds(300), RADII, st.integers(1, 20), st.sampled_from([1, 7, 96]))
 def test_the_maximum_and_its_gradient_equal_their_definition(pair, radius, slots, channels):
+    pair = [xyz - pair[0][:, :1] for xyz in pair]  # as a network sees a room
     members = ball_query(radius, slots, *pair)
     rng = torch.Generator().manual_seed(slots)
     values = torch.randn(*pair[0].shape[:2], channels, generator=rng).requires_grad_()
-    given_gradient = torch.randn(*members.shape[:2], channels, generator=rng)
-    ours = ball_maximum(values, members)
-    with plain_layers():
-        plain = ball_maximum(values, members)
-    assert torch.equal(ours, plain)
-    gradients = (torch.autograd.grad(best, values, given_gradient)[0] for best in (ours, plain))
-    torch.testing.assert_close(*gradients)
+    slopes = torch.randn(3, channels, generator=rng)
+    inputs = [x.clone().requires_grad_() for x in (values, *pair, slopes)]
+    given_gradient, results = torch.randn(*members.shape[:2], channels, generator=rng), []
+    for plain in (False, True):
+        with plain_layers(plain):
+            best = ball_maximum(*inputs, members)
+        results.append([best, *torch.autograd.grad(best, inputs, given_gradient)])
+    for ours, plain in zip(*results, strict=True):  # their sums are rounded in another order
+        assert (ours - plain).abs().max() <= 1e-5 * (plain.abs().max() + given_gradient.norm())
+
+
+def test_the_maximum_of_bfloat16_values_is_that_of_float32_rounded():
+    torch.manual_seed(0)
+    values, xyz, slopes = (
+        torch.randn(2, 90, 40).bfloat16(),
+        torch.rand(2, 90, 3),
+        torch.randn(3, 40),
+    )
+    given = xyz, xyz[:, :30], slopes, ball_query(0.4, 9, xyz, xyz[:, :30])
+    results = []
+    for x in values.clone().requires_grad_(), values.float().requires_grad_():
+        best = ball_maximum(x, *given)
+        results.append([best, *torch.autograd.grad(best, x, values[:, :30].to(x.dtype))])
+    assert all(torch.equal(half, full.bfloat16()) for half, full in zip(*results, strict=True))
 
 
 @given(clouds(300), RADII, st.integers(1, 50))

@@ -192,8 +192,8 @@ def test_an_epoch_with_no_good_step_is_not_published(tmp_path, monkeypatch):
     flags, simulate = ["train", *TINY, "--save_every", 0, "--max_epoch"], synthetic.simulate_room
     call(*flags, 1)
 
-    def spoilt(seed):
-        room = simulate(seed)
+    def spoilt(seed, capture=0):
+        room = simulate(seed, capture)
         room.boxes[:] = np.nan
         return room
 

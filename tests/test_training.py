@@ -191,8 +191,8 @@ def test_a_step_that_is_not_finite_changes_nothing(recipe):
 def test_a_skipped_step_names_its_scenes(tmp_path, monkeypatch, capsys):
     simulate = synthetic.simulate_room
 
-    def spoilt(seed):
-        room = simulate(seed)
+    def spoilt(seed, capture=0):
+        room = simulate(seed, capture)
         room.boxes[:] *= np.nan if seed == 4 else 1
         return room
 
@@ -205,8 +205,8 @@ def test_a_skipped_step_names_its_scenes(tmp_path, monkeypatch, capsys):
 def test_an_epoch_without_positive_proposals_gets_a_warning(tmp_path, monkeypatch, capsys):
     simulate = synthetic.simulate_room
 
-    def shifted(seed):
-        room = simulate(seed)
+    def shifted(seed, capture=0):
+        room = simulate(seed, capture)
         room.boxes[:, 0] += 100
         return replace(room, instances=None)
 

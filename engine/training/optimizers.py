@@ -18,13 +18,14 @@ WARM_UP = 0.02  # of a cosine run
 class Muon(Optimizer):
     """Momentum, made orthogonal (Jordan et al., 2024), and scaled to take AdamW's learning rate.
 
-    PyTorch's own works in bfloat16, which most CPUs only emulate, and on one matrix at a time.
+    PyTorch's own works in bfloat16, even where a CPU only emulates it, and on one matrix at a time.
     """
 
     found_inf: Tensor  # 1 to skip the step, as for PyTorch's fused optimisers
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float, bfloat16: bool) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay, "momentum": 0.9})
+        self.dtype = torch.bfloat16 if bfloat16 else torch.float32  # of the products
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -36,7 +37,8 @@ class Muon(Optimizer):
             gradients = torch.stack([_gradient(m) for m in matrices]).nan_to_num_(0, 0, 0)
             momenta = self.state[matrices[0]].setdefault("momenta", torch.zeros_like(gradients))
             momenta.lerp_(gradients, (1 - group["momentum"]) * go)
-            updates = _orthogonalise(gradients.lerp_(momenta, group["momentum"]).flatten(2))
+            directions = gradients.lerp_(momenta, group["momentum"]).flatten(2)
+            updates = _orthogonalise(directions.to(self.dtype)).float()
             updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5).unflatten(2, shape[1:])
             updates.add_(torch.stack(matrices), alpha=group["weight_decay"])
             # A matrix that took no part in this step stays as it is, as under PyTorch's optimisers.
@@ -63,7 +65,9 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def build_optimizers(network: DetectionModel, schedule: Schedule) -> list[Optimizer]:
+def build_optimizers(
+    network: DetectionModel, schedule: Schedule, bfloat16: bool
+) -> list[Optimizer]:
     """A group's `rate`, where it has one, multiplies the schedule's learning rate."""
     roles, muon = network.parameter_roles(), schedule.optimizer == "muon"
     hidden, outputs, rest = list[Tensor](), list[Tensor](), list[Tensor]()
@@ -80,7 +84,7 @@ def build_optimizers(network: DetectionModel, schedule: Schedule) -> list[Optimi
     ]
     groups = [group for group in groups if group["params"]]
 
-    optimizers: list[Optimizer] = [Muon(hidden, schedule.weight_decay)] if hidden else []
+    optimizers: list[Optimizer] = [Muon(hidden, schedule.weight_decay, bfloat16)] if hidden else []
     if groups and muon:
         optimizers.append(torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True))
     elif groups:

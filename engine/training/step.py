@@ -27,7 +27,7 @@ class Step:
         self.bfloat16 = uses_bfloat16(config.precision, self.device)
         self.norms = [module for module in network.modules() if isinstance(module, NORMS)]
         self.frozen = [*_freeze(network, schedule.freeze), *self.norms * schedule.freeze_norms]
-        self.optimizers = build_optimizers(network, schedule)
+        self.optimizers = build_optimizers(network, schedule, self.bfloat16)
         self.several = processes.count() > 1
         for norm in self.norms:
             if isinstance(norm, BatchNorm):

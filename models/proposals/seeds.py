@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -10,7 +11,7 @@ from ...utils.targets import Targets
 from ..backbones import Seeds
 from ..interface import Task
 from ..layers import OutputLayer
-from ..losses import Mean, cross_entropy, log_probability, mean_where
+from ..losses import Mean, log_probability, mean_where
 
 USUAL_SEEDS = 30  # how many seeds lie on an object of average size
 
@@ -45,6 +46,7 @@ class SeedClassifier(OutputLayer):
         # A seed outside all boxes is background, or of any class that its scene has no labels for.
         unlabelled = ~targets.labelled_classes[:, None]
         rest = logits.shape[-1] - unlabelled.shape[-1]
-        outside = -log_probability(logits, functional.pad(unlabelled, (0, rest), value=True))
-        errors = cross_entropy(logits, labels).where(on_seeds.on_object, outside)
+        outside = functional.pad(unlabelled, (0, rest), value=True)
+        own = labels[..., None] == torch.arange(logits.shape[-1], device=logits.device)
+        errors = -log_probability(logits, own.where(on_seeds.on_object[..., None], outside))
         return mean_where(errors, on_seeds.weights.where(on_seeds.on_object, 1), self.loss_weight)

@@ -1,7 +1,8 @@
 """Seeds vote for the centres of their objects."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -36,12 +37,20 @@ class Voting(nn.Module):
         last.weight.data.mul_(spread)
 
     def forward(self, seeds: Seeds) -> Votes:
-        width = seeds.features.shape[-1]
-        moves = self.mlp(self.context(seeds.features)).unflatten(-1, (-1, 3 + width))
-        offsets, residuals = moves.split([3, width], dim=-1)
-        xyz = (seeds.xyz[:, :, None] + offsets).flatten(1, 2)
-        features = (seeds.features[:, :, None] + residuals).flatten(1, 2)
-        return Votes(xyz, functional.normalize(features, dim=-1))
+        hidden = self.mlp[1](self.mlp[0](self.context(seeds.features)))
+        # Only the offsets are metres, so the last layer's other rows can run in bfloat16.
+        last, width = cast(OutputLayer, self.mlp[2]), hidden.shape[-1]
+        weights = last.weight.unflatten(0, (-1, 3 + width)).split([3, width], dim=1)
+        biases = last.bias.unflatten(0, (-1, 3 + width)).split([3, width], dim=1)
+        with torch.autocast(hidden.device.type, enabled=False):
+            exact = hidden.to(last.weight.dtype)
+            offsets = functional.linear(exact, weights[0].flatten(0, 1), biases[0].flatten())
+        residuals = functional.linear(hidden, weights[1].flatten(0, 1), biases[1].flatten())
+
+        xyz = (seeds.xyz[:, :, None] + offsets.unflatten(-1, (-1, 3))).flatten(1, 2)
+        features = (seeds.features[:, :, None] + residuals.unflatten(-1, (-1, width))).flatten(1, 2)
+        squared_length = (features * features).sum(dim=-1, keepdim=True)
+        return Votes(xyz, features * (squared_length + 1e-24).rsqrt())
 
 
 def vote_errors(votes: Votes, on_seeds: SeedTargets) -> Tensor:
