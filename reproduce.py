@@ -1,4 +1,4 @@
-"""Train and score the rows of a paper's table; see --help."""
+"""Train and score the rows of a paper's table, or of your own; see --help."""
 
 from votelab.engine.cli import parse_known, reporting
 from votelab.engine.tables import ReproduceOptions, reproduce

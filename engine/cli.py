@@ -5,7 +5,7 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
@@ -21,6 +21,7 @@ from tyro.constructors import (
 
 from ..utils.errors import InputError, is_out_of_memory
 from ..utils.parts import Part
+from ..utils.settings import refuse_unused
 
 Options = TypeVar("Options")
 
@@ -28,7 +29,9 @@ Options = TypeVar("Options")
 def run(command: Callable[[Options], object], options: type[Options]) -> None:
     """Parse the command line into `options` and call `command` with them."""
     with reporting():
-        command(parse(options))
+        parsed = parse(options)
+        refuse_unused(parsed, given_flags(sys.argv[1:]))
+        command(parsed)
 
 
 @contextlib.contextmanager
@@ -78,6 +81,17 @@ def given_flags(words: Sequence[str]) -> dict[str, str]:
             flag, equals, value = word.partition("=")
             given[flag_name(flag)] = value if equals or following.startswith("--") else following
     return given
+
+
+def without_flags(words: Sequence[str], flags: Collection[str]) -> list[str]:
+    """A command line less some flags and their values."""
+    kept, keeping = [], True
+    for word in words:
+        if word.startswith("--"):
+            keeping = flag_name(word.partition("=")[0]) not in flags
+        if keeping:
+            kept.append(word)
+    return kept
 
 
 def flag_name(flag: str) -> str:

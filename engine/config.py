@@ -73,14 +73,18 @@ class Schedule:
     def unused(self) -> dict[str, str]:
         needs: dict[str, str] = {}
         if self.max_epoch is not None:
-            needs |= dict.fromkeys(("scene_budget", "min_epochs"), "--max_epoch None")
+            needs |= dict.fromkeys(("scene_budget", "min_epochs"), "without --max_epoch None")
         if self.lr_schedule != "steps":
-            needs |= dict.fromkeys(("lr_decay_steps", "lr_decay_rates"), "--lr_schedule steps")
+            needs |= dict.fromkeys(
+                ("lr_decay_steps", "lr_decay_rates"), "without --lr_schedule steps"
+            )
         if self.bn_decay_rate == 1:
-            needs["bn_decay_step"] = "a --bn_decay_rate below 1"
+            needs["bn_decay_step"] = "without a --bn_decay_rate below 1"
         if self.freeze_norms:
             flags = "bn_momentum", "bn_decay_step", "bn_decay_rate", "sync_norm"
-            needs |= dict.fromkeys(flags, "--no_freeze_norms")
+            needs |= dict.fromkeys(flags, "without --no_freeze_norms")
+        if self.batch_size == 1:
+            needs |= dict.fromkeys(("half_batch_epochs", "accumulate"), "with --batch_size 1")
         return needs
 
     def epochs(self, scenes: int) -> int:
@@ -157,7 +161,13 @@ class TrainConfig:
         require_at_least(0, self, "seed")
 
     def unused(self) -> dict[str, str]:
-        needs = {} if self.inputs.use_color else {"recolor": "--use_color"}
+        needs: dict[str, str] = {}
+        if not self.inputs.use_color:
+            needs |= dict.fromkeys(("recolor", "pool_color"), "without --use_color")
+        if not (self.init_from or self.run.config or self.run.checkpoint_path):
+            needs["import"] = "without --init_from, --config or --checkpoint_path"
         if self.init_from is None:
-            needs |= dict.fromkeys(("keep_classes", "freeze", "freeze_norms"), "--init_from")
+            needs |= dict.fromkeys(
+                ("keep_classes", "freeze", "freeze_norms"), "without --init_from"
+            )
         return needs

@@ -38,6 +38,12 @@ class DeviceOptions:
     """Which kernels run. auto takes Numba's on a CPU, and Triton's on a GPU where they pass a
     check. With numba, a GPU's searches run on the CPU. torch is plain PyTorch, which is slow."""
 
+    def unused(self) -> dict[str, str]:
+        if self.gpu is None:
+            return {}
+        clash = {} if self.device == "auto" else {"gpu": "beside --device"}
+        return clash | {"device": "beside --gpu"}
+
     def activate(self) -> torch.device:
         """Choose the device, and make the back end that of the whole process."""
         device = pick_device(self.device, self.gpu)

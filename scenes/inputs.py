@@ -59,13 +59,13 @@ class InputConfig:
         return ("color",) * 3 * self.use_color + ("height",) * self.height
 
     def unused(self) -> dict[str, str]:
-        needs = (
-            {} if self.use_color else dict.fromkeys(("color_scale", "color_mean"), "--use_color")
-        )
+        needs: dict[str, str] = {}
+        if not self.use_color:
+            needs |= dict.fromkeys(("color_scale", "color_mean"), "without --use_color")
         if not self.voxel_size:
-            needs["whole_rooms"] = "a --voxel_size"
+            needs["whole_rooms"] = "without a --voxel_size"
         if 0 < self.point_pool <= self.num_point:
-            needs["point_pool"] = "a lower --num_point"
+            needs["point_pool"] = "without a lower --num_point"
         return needs
 
     @property

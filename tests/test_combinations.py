@@ -1,13 +1,11 @@
 """Every part combines with every other: it takes a step, is saved, reloads and detects."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from building import ROOMS, batch_of, configured, network_of
-from commands import TINY, call, metrics
 
 from votelab.engine import Detector
 from votelab.engine.checkpoints import write_weights
@@ -15,7 +13,6 @@ from votelab.engine.training import parse_flags
 from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
 from votelab.models import ATTENTION
-from votelab.utils.errors import InputError
 
 PAPER = [
     *(
@@ -94,31 +91,3 @@ def test_each_model_defaults_to_its_published_recipe():
     )
     decays = {"lr_decay_steps": (1, 2), "lr_decay_rates": (0.5, 0.1)}
     assert sunrgbd.schedule == replace(configured("--dataset sunrgbd").schedule, **decays)
-
-
-@pytest.mark.slow
-def test_a_researchers_own_parts_train_and_are_imported_only_when_named(tmp_path, monkeypatch):
-    from test_docs import python_blocks
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    (tmp_path / "my_blocks.py").write_text("\n".join(python_blocks("extending.md")[:2]))
-    own = ["--attention", "my_blocks:Gate", "--relation", "my_blocks:SceneMean"]
-    call("train", *TINY, "--max_epoch", 1, *own)
-    del sys.modules["my_blocks"]
-
-    with pytest.raises(InputError, match="--import my_blocks"):
-        Detector.load("log/model.safetensors")
-    with pytest.raises(SystemExit, match="outside votelab"):
-        call("train", "--init_from", "log/model.safetensors", "--log_dir", "other")
-    assert "my_blocks" not in sys.modules
-    call(
-        "eval",
-        "--checkpoint_path",
-        "log/checkpoint.tar",
-        "--val_scenes",
-        1,
-        "--import",
-        "my_blocks",
-    )
-    assert "my_blocks:Gate" in metrics(tmp_path / "eval_results")["protocol"]["model"]

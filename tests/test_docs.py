@@ -5,6 +5,7 @@ import re
 
 import pytest
 from commands import ROOT
+from manual import blocks
 
 MAY_IMPORT = {
     "engine": {"models", "pointnet2", "scannet", "sunrgbd", "synthetic", "scenes"},
@@ -17,12 +18,12 @@ MAY_IMPORT = {
 
 
 def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+    return blocks(page, "python")
 
 
 def test_arm3d_trains_alone_in_another_detector():
     names = {}
-    exec(python_blocks("extending.md")[2], names)
+    exec(python_blocks("extending.md")[-1], names)
     assert all(parameter.grad is not None for parameter in names["arm3d"].parameters())
     assert names["features"].grad.abs().sum() > 0
 

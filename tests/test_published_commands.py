@@ -71,7 +71,7 @@ def test_a_voting_network_trained_on_scannet_scores_its_room(samples, prepared, 
 def test_every_row_has_valid_flags_and_published_figures(name):
     for rows in published(name).values():
         assert list(rows) == list(TABLES[name].rows)
-    configs = {parse_flags(flags.split()).model for flags in TABLES[name].rows.values()}
+    configs = {parse_flags(words).model for words in TABLES[name].rows.values()}
     assert len(configs) == len(TABLES[name].rows)
 
 

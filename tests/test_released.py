@@ -1,19 +1,23 @@
 """What release 0.1.0 computed and stored, recorded with its own code.
 
-released/0.1.0.tar.xz has a box file, a prepared folder, and two runs on it that were stopped in
-their second epoch. Their tensors repeat a few values, which keeps the archive small.
+0.1.0.tar.xz has a box file, a prepared folder, and two runs on it that were stopped in
+their second epoch. 0.1.0-s3dis.tar.xz has a run on two simulated rooms in the layout of S3DIS.
+The tensors repeat a few values, which keeps the archives small.
 """
 
 import json
+import re
 import shutil
 import tarfile
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from building import configured, loss_terms, open_dataset
 from commands import ROOT, call, history
+from manual import among_outside_modules
 from recorded import arrays, assert_near, under
 
 from votelab.engine import Detector, recipes
@@ -143,3 +147,32 @@ def test_a_prepared_folder_and_a_box_file_open_whole(archive):
     ):
         assert box == [*entry["center"], *entry["size"], entry["yaw"]]
         assert (label, score) == (entry["label"], entry["score"])
+
+
+def test_a_run_stored_as_custom_on_s3dis_resumes_as_s3dis(tmp_path, monkeypatch):
+    with tarfile.open(RELEASED / "0.1.0-s3dis.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    command = json.loads((tmp_path / "log/run.json").read_text())["command"][1:]
+    with pytest.raises(SystemExit, match="Give --dataset s3dis"):
+        call("train", *command)
+    call("train", *command, "--dataset", "s3dis", "--max_epoch", 2)
+    assert len(history(tmp_path / "log")) == 2
+    assert read_checkpoint("log/model.safetensors").card.dataset == "s3dis"
+
+
+@pytest.mark.parametrize("line", (RELEASED / "manual.txt").read_text().splitlines()[1:])
+def test_every_command_and_import_of_its_manual_is_still_taken(line, tmp_path, monkeypatch):
+    """Each command is run up to where its work would begin."""
+    if line.startswith("from "):
+        exec(line, {})
+        return
+    script, flags = re.search(r"(\w+)\.py(.*)", line).groups()
+    work = {"eval": "eval.evaluate", "reproduce": "engine.tables.command.result_of"}
+    begin = mock.Mock(side_effect=KeyboardInterrupt)
+    monkeypatch.setattr(f"votelab.{work.get(script, f'{script}.{script}')}", begin)
+    if line.startswith("torchrun"):
+        monkeypatch.setenv("WORLD_SIZE", "2")
+    with among_outside_modules(tmp_path), pytest.raises(SystemExit, match=r"^130$"):
+        call(script, *flags.split())
+    assert begin.called

@@ -1,9 +1,10 @@
 """A part is a class chosen by name: one of ours, or a researcher's own `MODULE:CLASS`."""
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
 
@@ -51,9 +52,10 @@ class Part(Generic[Built]):
             # An error from inside the constructor is a fault in its code, and keeps its traceback.
             if error.__traceback__ and error.__traceback__.tb_next:
                 raise
+            given = [type(argument).__name__ for argument in (*arguments, *settings)]
             raise InputError(
-                f"--{self.flag} {self.name} does not take the arguments that it is given: {error}. "
-                "See docs/extending.md."
+                f"--{self.flag} {self.name} must take ({', '.join([*given, *keywords])}), but "
+                f"{error}. See docs/extending.md."
             ) from None
 
     def _import(self, name: str, imports: Collection[str]) -> type[Built]:
@@ -80,4 +82,23 @@ class Part(Generic[Built]):
             raise InputError(
                 f"--{self.flag} {name}: {module} has no {self.base.__name__} called {attribute}."
             )
+        if hasattr(cls, "Config") and (fault := _fault_in_settings(cls.Config)):
+            raise InputError(f"--{self.flag} {name}: {fault}.")
         return cast(type[Built], cls)
+
+
+def _fault_in_settings(config: Any) -> str | None:
+    """Why an outside class's settings cannot be flags, or cannot be stored in a checkpoint."""
+    is_decorated = "__dataclass_fields__" in vars(config) or not inspect.get_annotations(config)
+    if not (is_dataclass(config) and is_decorated):
+        return "its Config is no dataclass. Put @dataclass(frozen=True, kw_only=True) above it"
+    for setting in fields(config):
+        value = setting.default if setting.default_factory is MISSING else setting.default_factory()
+        if setting.name.startswith("no_"):
+            return f"--no_ turns a switch off, so rename {setting.name} for what it turns on"
+        if is_dataclass(value):
+            if not isinstance(value, Part) and (fault := _fault_in_settings(type(value))):
+                return fault
+        elif not isinstance(value, int | float | str | tuple | Path | None):
+            return f"give {setting.name} a default that is a number, a switch, text or a tuple"
+    return None

@@ -14,6 +14,15 @@ from .parts import Part
 Config = TypeVar("Config")
 
 
+class UnusedFlags(InputError):
+    """Flags that can have no effect. The message names the first."""
+
+    def __init__(self, reasons: Mapping[str, str]) -> None:
+        flag, reason = next(iter(reasons.items()))
+        super().__init__(f"--{flag} has no effect {reason}. Leave it out.")
+        self.reasons = reasons
+
+
 def flags_of(config: Any) -> dict[str, Any]:
     """Every flag, with a value that JSON can hold."""
     flags = {}
@@ -36,9 +45,11 @@ def updated(config: Config, flags: Mapping[str, Any], imports: Collection[str] =
             part = replace(part, config=_inherit(config.config, part.config))
         return cast(Config, replace(part, config=updated(part.config, flags, imports)))
     changes: dict[str, Any] = {}
-    for name, value in _members(config):
+    for name, value in _field_values(config):
         if is_dataclass(value):
             changes[name] = updated(value, flags, imports)
+        elif isinstance(value, Path) and isinstance(flags.get(name), str):
+            changes[name] = Path(flags[name])
         elif name in flags:
             changes[name] = tuple(flags[name]) if isinstance(flags[name], list) else flags[name]
     return replace(config, **changes) if changes else config  # type: ignore[type-var]
@@ -48,32 +59,44 @@ def parts_of(config: Any) -> Iterator[Part[Any]]:
     return (node for node in _nodes(config) if isinstance(node, Part))
 
 
-def refuse_absent(config: Any, given: Collection[str]) -> None:
-    """Refuse a flag that only another choice of a part would bring."""
-    flags = flags_of(config)
-    _refuse({flag: _choice_with(flag, config) for flag in given if flag not in flags})
+def unused_flags(config: Any) -> dict[str, str]:
+    """The flags that the others leave without effect, each with a reason such as "without --x".
+
+    Each dataclass of the tree may name some, in a method `unused`.
+    """
+    reasons: dict[str, str] = {}
+    for node in _nodes(config):
+        reasons = (node.unused() if hasattr(node, "unused") else {}) | reasons
+    return reasons
 
 
 def refuse_unused(config: Any, given: Collection[str]) -> None:
-    """Refuse a flag that the others make idle. A dataclass names those in a method `unused`."""
-    needs: dict[str, str] = {}
-    for node in _nodes(config):
-        needs |= node.unused() if hasattr(node, "unused") else {}
-    _refuse({flag: needs.get(flag) for flag in given})
+    reasons = unused_flags(config)
+    _refuse({flag: reasons.get(flag) for flag in given})
 
 
-def _refuse(needs: Mapping[str, str | None]) -> None:
-    for flag, need in needs.items():
-        if need:
-            raise InputError(f"--{flag} has no effect without {need}. Leave it out.")
+def refuse_absent(config: Any, given: Collection[str]) -> None:
+    """Refuse a flag that only another choice of a part would bring."""
+    flags = flags_of(config)
+    _refuse({flag: _why_absent(flag, config) for flag in given if flag not in flags})
 
 
-def _choice_with(flag: str, config: Any) -> str | None:
+def _refuse(reasons: Mapping[str, str | None]) -> None:
+    if found := {flag: reason for flag, reason in reasons.items() if reason}:
+        raise UnusedFlags(found)
+
+
+def _why_absent(flag: str, config: Any) -> str | None:
     """The choice of a part that would bring a flag. Inner parts are the likelier to be meant."""
     for part in reversed([*parts_of(config)]):
-        if owners := [name for name in part.table if flag in flags_of(part.choose(name))]:
-            return f"--{part.flag} {' or '.join(owners)}"
+        if owners := [name for name in part.table if _brings(part.choose(name), flag)]:
+            return f"without --{part.flag} {' or '.join(owners)}"
     return None
+
+
+def _brings(part: Part[Any], flag: str) -> bool:
+    """Whether a part has the flag, with any choice of its own parts."""
+    return flag in flags_of(part) or _why_absent(flag, part.config) is not None
 
 
 def _inherit(old: Any, new: Any) -> Any:
@@ -82,18 +105,18 @@ def _inherit(old: Any, new: Any) -> Any:
         return new
     bases = [base for base in type(old).__mro__ if is_dataclass(base) and isinstance(new, base)]
     shared, defaults = {field.name for base in bases for field in fields(base)}, type(old)()
-    kept = {k: v for k, v in _members(old) if k in shared and v != getattr(defaults, k)}
+    kept = {k: v for k, v in _field_values(old) if k in shared and v != getattr(defaults, k)}
     return replace(new, **kept)
 
 
-def _members(config: Any) -> list[tuple[str, Any]]:
+def _field_values(config: Any) -> list[tuple[str, Any]]:
     return [] if config is None else [(f.name, getattr(config, f.name)) for f in fields(config)]
 
 
 def _children(config: Any) -> list[tuple[str, Any]]:
     if isinstance(config, Part):
-        return [(config.flag, config.name), *_members(config.config)]
-    return _members(config)
+        return [(config.flag, config.name), *_field_values(config.config)]
+    return _field_values(config)
 
 
 def _leaves(config: Any) -> Iterator[tuple[str, Any]]:
@@ -103,6 +126,8 @@ def _leaves(config: Any) -> Iterator[tuple[str, Any]]:
 
 def _nodes(config: Any) -> Iterator[Any]:
     yield config
-    for value in [config.config] if isinstance(config, Part) else dict(_members(config)).values():
+    for value in (
+        [config.config] if isinstance(config, Part) else dict(_field_values(config)).values()
+    ):
         if is_dataclass(value):
             yield from _nodes(value)

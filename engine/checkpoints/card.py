@@ -40,6 +40,12 @@ class Card:
     def detector(self, imports: Collection[str] = ()) -> Part[DetectionModel]:
         """Its class and settings. Only modules named in `imports` may be imported for them."""
         detector = updated(DETECTOR, self.model, imports)
+        outside = [part.name for part in parts_of(detector) if ":" in part.name]
+        if outside and (lost := sorted(self.model.keys() - flags_of(detector))):
+            raise InputError(
+                f"The checkpoint has settings that {' and '.join(outside)} lacks "
+                f"({', '.join(lost)}). Put them back in its Config."
+            )
         _refuse_unknown(self.model, flags_of(detector))
         return detector
 
@@ -81,5 +87,5 @@ def _refuse_unknown(stored: Iterable[str], known: Iterable[str]) -> None:
 
 def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _frozen(member) for key, member in value.items()}
+        return {key: _frozen(item) for key, item in value.items()}
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -71,6 +71,8 @@ LISTS = {"attention_after": int, "lr_decay_steps": int, "lr_decay_rates": float}
 LISTS |= dict.fromkeys(("color_mean", "semantic_weights", "spatial_weights"), float)
 # It did not keep which flags the user gave. A command that leaves these out means another run.
 CHOSEN = ["dataset", "model", "relation", "attention", "init_from", "seed"]
+# S3DIS was read as custom data. These classes tell it apart, since any other's were sorted.
+S3DIS_CLASSES = ["table", "chair", "sofa", "bookcase", "board"]
 
 
 def upgrade_card(card: Flags, settings: Flags) -> Flags:
@@ -79,6 +81,7 @@ def upgrade_card(card: Flags, settings: Flags) -> Flags:
     return card | {
         "model": _model(_plain(card["model"]), card["recipe"]) | loss,
         "inputs": _plain(card["inputs"]),
+        "dataset": _dataset(card["dataset"], card["classes"]),
         "quarter_turns": (card["dataset"], card["recipe"]) != ("sunrgbd", "paper"),
     }
 
@@ -89,6 +92,7 @@ def upgrade_training(training: Flags) -> Flags:
     if settings["dataset"] == "synthetic":
         settings["train_scenes"] = settings["train_scenes"] or scenes
     settings["max_epoch"] = _default_epochs(settings, scenes)
+    settings["dataset"] = _dataset(settings["dataset"], settings["classes"].split(","))
     return training | {"settings": settings, "given": CHOSEN}
 
 
@@ -96,7 +100,11 @@ def upgrade_flags(flags: Flags) -> Flags:
     """A run's flags, from its checkpoint or from its run.json."""
     flags = _plain(flags)
     added = {"keep_classes": False, "freeze": (), "freeze_norms": False, "output_rate": 1.0}
-    return flags | _model(flags, flags["recipe"]) | added
+    return _model(flags, flags["recipe"]) | added
+
+
+def _dataset(name: str, classes: list[str]) -> str:
+    return "s3dis" if name == "custom" and classes == S3DIS_CLASSES else name
 
 
 def _plain(flags: Flags) -> Flags:

@@ -18,6 +18,7 @@ from ...utils.boxes import BoxSet
 from ...utils.drawing import draw_scene, png
 from ...utils.errors import InputError, is_out_of_memory
 from ...utils.files import atomic_write
+from ...utils.settings import flags_of
 from ..devices import DeviceOptions, Precision, describe
 from ..inference import Detector, TileEvidence
 from .inputs import read_truth, scans_in
@@ -52,6 +53,17 @@ class DemoOptions:
     """auto is bf16 where the hardware has it."""
     imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
     """Your own modules that the checkpoint may import."""
+
+    def unused(self) -> dict[str, str]:
+        needs = {} if self.checkpoint_path else {"import": "without --checkpoint_path"}
+        if not self.scans:
+            return needs | dict.fromkeys(("labels", *flags_of(self.reading)), "without a scan")
+        suffixes = {scan.suffix.lower() for given in self.scans for scan in scans_in(given)}
+        if not suffixes & {".png", ".npy", ".npz"}:
+            needs |= dict.fromkeys(("intrinsics", "pose", "depth_scale"), "without a depth image")
+        if ".bin" not in suffixes:
+            needs["columns"] = "without a .bin file"
+        return needs
 
 
 def demo(options: DemoOptions) -> None:

@@ -10,6 +10,7 @@ from ...models.proposals import ClusterSampling
 from ...scenes.scene import Split
 from ...utils.errors import InputError, require_at_least, require_fractions
 from ...utils.nms import Suppression
+from ...utils.settings import flags_of
 from ..datasets import DataOptions, DatasetName, Source
 from ..devices import DeviceOptions, Precision
 from ..inference import PUBLISHED, PostProcessing
@@ -43,6 +44,9 @@ class ProtocolFlags:
 
     def __post_init__(self) -> None:
         require_fractions(self, "nms_iou", "conf_thresh")
+
+    def unused(self) -> dict[str, str]:
+        return {"use_2d_nms": "beside --use_3d_nms"} if self.use_3d_nms else {}
 
     def steps(self, source: Source) -> PostProcessing:
         usual = usual_steps(source).suppression.shape
@@ -111,3 +115,12 @@ class EvalOptions:
             raise InputError("--ap_iou_thresholds takes fractions, such as 0.25,0.5.")
         if self.predictions and (self.checkpoint_path or not self.dataset):
             raise InputError("--predictions goes with --dataset, and without --checkpoint_path.")
+
+    def unused(self) -> dict[str, str]:
+        needs = {} if self.checkpoint_path else {"import": "without --checkpoint_path"}
+        if self.predictions:
+            flags = ["save_predictions", "repeats", "seed", "num_point", "num_target"]
+            flags += ["cluster_sampling", "batch_size", "workers", "precision", "import"]
+            flags += [*flags_of(self.protocol), *flags_of(self.hardware)]
+            needs |= dict.fromkeys(flags, "beside --predictions, which are scored as they are")
+        return needs

@@ -1,4 +1,4 @@
-"""reproduce.py: train and score the rows of a paper's table."""
+"""reproduce.py: train and score the rows of a paper's table, or of a user's own."""
 
 from .command import ReproduceOptions, reproduce
 

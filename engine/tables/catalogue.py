@@ -2,17 +2,27 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 Result = dict[str, Any]  # a run's metrics.json, with its sizes and timings under "costs"
 Columns = Callable[[Result], dict[str, float]]
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True)
+class Table:
     title: str
-    rows: dict[str, str]
+    rows: dict[str, list[str]]  # each row's own flags, as the words of a command line
     columns: Columns
+    shared: list[str]  # the flags of all rows
+    seeds: int = 3
+    is_published: bool = False
+
+
+def paper_table(title: str, rows: dict[str, str], columns: Columns) -> Table:
+    words = {name: flags.split() for name, flags in rows.items()}
+    return Table(title, words, columns, ["--recipe", "paper"], is_published=True)
 
 
 def means(*names: str) -> Columns:
@@ -87,21 +97,21 @@ ON_VOTENET, ON_MLCVNET = kinds_of_relation("VoteNet", ""), kinds_of_relation("ML
 BLOCK_COSTS = costs("MB", "train s/epoch", "val s/epoch", "first block, thousand parameters")
 
 TABLES = {
-    "arm3d-1": Table(
+    "arm3d-1": paper_table(
         "Size and time", {"VoteNet": "", "VoteNet + ARM3D": ARM3D}, costs("MB", "s/scan")
     ),
-    "arm3d-2": Table("Detectors and relation modules", DETECTORS, MAP),
-    "arm3d-3": Table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
-    "arm3d-4": Table("Objectness module (OBM) and attention (ATM)", ABLATIONS, MAP),
-    "arm3d-5": Table("Number of pairs", PAIRS, MAP),
-    "arm3d-6": Table("Kinds of relation, AP@0.25", ON_MLCVNET, by_class("AP", "0.25")),
-    "arm3d-7": Table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
-    "attention-1": Table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
-    "attention-2": Table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
-    "attention-3": Table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
-    "attention-4": Table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
-    "attention-5": Table("Attention blocks at IoU 0.5", BLOCKS, means("mAP@0.5", "AR@0.5")),
-    "attention-6": Table("Size and time of the attention blocks", BLOCKS, BLOCK_COSTS),
+    "arm3d-2": paper_table("Detectors and relation modules", DETECTORS, MAP),
+    "arm3d-3": paper_table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
+    "arm3d-4": paper_table("Objectness module (OBM) and attention (ATM)", ABLATIONS, MAP),
+    "arm3d-5": paper_table("Number of pairs", PAIRS, MAP),
+    "arm3d-6": paper_table("Kinds of relation, AP@0.25", ON_MLCVNET, by_class("AP", "0.25")),
+    "arm3d-7": paper_table("Kinds of relation, AP@0.5", ON_VOTENET, by_class("AP", "0.5")),
+    "attention-1": paper_table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
+    "attention-2": paper_table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
+    "attention-3": paper_table("Attention blocks, AP@0.25", BLOCKS, by_class("AP", "0.25")),
+    "attention-4": paper_table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
+    "attention-5": paper_table("Attention blocks at IoU 0.5", BLOCKS, means("mAP@0.5", "AR@0.5")),
+    "attention-6": paper_table("Size and time of the attention blocks", BLOCKS, BLOCK_COSTS),
 }
 
 

@@ -14,6 +14,9 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    # At the start of a row, these would be read as arguments of the line break before it.
+    "[": "{[}",
+    "*": "{*}",
 }
 
 
@@ -32,19 +35,25 @@ class Cell(NamedTuple):
 
 def table_texts(caption: str, cells: dict[str, dict[str, Cell]]) -> dict[str, str]:
     """The text of each file, by its suffix."""
-    columns = list(next(iter(cells.values())))
+    columns = [*dict.fromkeys(key for row in cells.values() for key in row)]
     rows = [["", *columns]]
     for name, row in cells.items():
-        rows.append([name, *(row[key].text(3 if key == "s/scan" else 1) for key in columns)])
-        theirs = [row[key].published for key in columns]
+        texts = {key: cell.text(3 if key == "s/scan" else 1) for key, cell in row.items()}
+        rows.append([name, *(texts.get(key, "") for key in columns)])
+        theirs = [cell.published for cell in row.values()]
         if any(theirs):
             rows.append([f"{name}, published", *("" if x is None else str(x) for x in theirs)])
+    caption, rows = _on_one_line(caption), [[*map(_on_one_line, row)] for row in rows]
     return {".md": _markdown(caption, rows), ".tex": _latex(caption, rows), ".csv": _csv(cells)}
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _markdown(caption: str, rows: list[list[str]]) -> str:
     def escaped(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+        return re.sub(r"[\\`*\[\]<>|&~$#]|\b_|_\b", r"\\\g<0>", text)
 
     header, *body = ("| " + " | ".join(map(escaped, row)) + " |" for row in rows)
     rule = "|---" + "|--:" * (len(rows[0]) - 1) + "|"
@@ -65,8 +74,11 @@ def _csv(cells: dict[str, dict[str, Cell]]) -> str:
     writer.writerow(["row", "column", "mean", "std", "runs", "published"])
     for name, row in cells.items():
         for column, cell in row.items():
-            # A spreadsheet would run a class name that starts like a formula.
-            column = "'" + column if column.startswith(("=", "+", "-", "@")) else column
-            mean = statistics.mean(cell.runs)
-            writer.writerow([name, column, mean, cell.spread, len(cell.runs), cell.published])
+            figures = statistics.mean(cell.runs), cell.spread, len(cell.runs), cell.published
+            writer.writerow([_not_a_formula(name), _not_a_formula(column), *figures])
     return text.getvalue()
+
+
+def _not_a_formula(name: str) -> str:
+    """A spreadsheet would run a name that starts like one."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -2,24 +2,24 @@
 
 import json
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
 from ...utils.settings import flags_of
 from ..checkpoints.migrations import upgrade_flags
-from ..cli import flag_name
+from ..cli import flag_name, given_flags, without_flags
 from ..config import RunOptions
 from .folder import RECORD_VERSION
 
 
-def read_config_file(path: Path, overridden: Collection[str]) -> tuple[list[str], dict[str, Any]]:
-    """The words that a TOML file adds to the command line, or the settings of an earlier run."""
-    if path.suffix.lower() == ".json":
-        return [], _earlier_run(path)
-    flags = read_toml(path)
-    return as_words({k: v for k, v in flags.items() if flag_name(k) not in overridden}, path), {}
+def read_flags(path: Path) -> list[str]:
+    """A TOML file's flags, as the words of a command line."""
+    words = as_words(read_toml(path), path)
+    if "config" in given_flags(words):
+        raise InputError(f"{path} names another --config, which is not read. Copy its flags in.")
+    return words
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -38,20 +38,23 @@ def as_words(flags: Mapping[str, Any], path: Path) -> list[str]:
         if isinstance(value, bool):
             is_on = value != key.startswith("no_")
             words.append(f"--{'' if is_on else 'no_'}{flag_name(key)}")
+        elif isinstance(value, list | tuple):
+            words.append(f"--{key}={','.join(map(str, value))}")
         else:
-            words.append(f"--{key}={','.join(map(str, value)) if type(value) is list else value}")
+            words.append(f"--{key}={value}")
     return words
 
 
-def _earlier_run(path: Path) -> dict[str, Any]:
-    """Its folder and its device stay behind, so that the new run cannot replace it."""
+def read_run(path: Path) -> list[str]:
+    """A run.json's flags, as words. Its folder, device and imports stay behind."""
     try:
         record = json.loads(path.read_bytes())
-        version, flags = record.get("format_version", 1), record["flags"]
+        version, flags = record.get("format_version", 1), dict(record["flags"])
+        is_newer = version > RECORD_VERSION
         if version == 1:
             flags = upgrade_flags(flags) | {"max_epoch": record["epochs"]}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is not a run's run.json. Give one, or a TOML file.") from None
-    if version > RECORD_VERSION:
+    if is_newer:
         raise InputError(f"{path} was written by a newer votelab. Upgrade to read it.")
-    return {flag: value for flag, value in flags.items() if flag not in flags_of(RunOptions())}
+    return without_flags(as_words(flags, path), {"import", *flags_of(RunOptions())})

@@ -1,50 +1,93 @@
 """train.py's command line. A few flags choose the defaults of the others, and which there are."""
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...utils.errors import InputError
-from ...utils.settings import parts_of, refuse_absent, refuse_unused, updated
+from ...utils.settings import UnusedFlags, flags_of, parts_of, refuse_absent, refuse_unused, updated
 from ..checkpoints import Card
-from ..cli import given_flags, parse
+from ..cli import given_flags, parse, without_flags
 from ..config import RunOptions, TrainConfig
 from ..datasets import SOURCES
 from ..recipes import RECIPES
-from .config_file import read_config_file
+from .config_file import read_flags, read_run
 from .folder import CHECKPOINT
 from .start import read_initial_weights
 
 
 def parse_flags(words: Sequence[str] | None = None) -> TrainConfig:
     words = list(sys.argv[1:] if words is None else words)
-    earlier_run: dict[str, Any] = {}
-    if path := given_flags(words).get("config"):
-        from_file, earlier_run = read_config_file(Path(path), overridden=given_flags(words))
-        words = from_file + words
     given = given_flags(words)
-    if earlier_run and given.get("recipe", earlier_run["recipe"]) != earlier_run["recipe"]:
-        raise InputError(f"--recipe has no effect beside {path}, which sets every flag.")
-    # Naming a class is asking for its module to be imported.
-    imports = {value.partition(":")[0] for value in given.values() if ":" in value}
-    imports |= set(given.get("import", "").split(","))
+    if not given.get("config"):
+        return _parse(words)
+    path = Path(given["config"])
+    if path.suffix.lower() == ".json":
+        return _parse_over_run(words, path)
 
-    defaults = updated(_defaults(earlier_run | given, given, imports), earlier_run, imports)
-    defaults = _with_parts(defaults, given, imports)
+    from_file = read_flags(path)
+    config, dropped = parse_with_optional(without_flags(from_file, given), words, _parse)
+    # A flag of the file gives way if the command line leaves it unused, but not if the file does.
+    if dropped and (mistaken := dropped.keys() & parse_with_optional(from_file, [], _parse)[1]):
+        raise InputError(f"{path}: {dropped[min(mistaken)]}")
+    return config
+
+
+def parse_with_optional(
+    optional: Sequence[str],
+    words: Sequence[str],
+    parser: Callable[[Sequence[str]], TrainConfig] = parse_flags,
+) -> tuple[TrainConfig, dict[str, UnusedFlags]]:
+    """Flags among the `optional` words that can have no effect are dropped, and returned."""
+    dropped: dict[str, UnusedFlags] = {}
+    while True:
+        kept = without_flags(optional, dropped)
+        try:
+            return parser([*kept, *words]), dropped
+        except UnusedFlags as error:
+            if not (flags := error.reasons.keys() & given_flags(kept)):
+                raise
+            dropped |= {flag: UnusedFlags({flag: error.reasons[flag]}) for flag in flags}
+
+
+def _parse_over_run(words: Sequence[str], path: Path) -> TrainConfig:
+    """An earlier run's settings take the place of the recipe's."""
+    stored, given = read_run(path), given_flags(words)
+    earlier, imports = given_flags(stored), _named_modules(given)
+    if "recipe" in given and given["recipe"] != earlier.get("recipe"):
+        raise InputError(f"--recipe has no effect beside {path}, which sets every flag.")
+    try:
+        defaults = _with_parts(_defaults(earlier | given, earlier, imports), earlier, imports)
+        defaults = parse(TrainConfig, stored, defaults)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    config = _parse(words, defaults)
+    if config.run.overwrite and config.run.log_dir.resolve() == path.resolve().parent:
+        raise InputError(f"--overwrite would delete {path} and its run. Give another --log_dir.")
+    return replace(config, run=replace(config.run, given=tuple(sorted({*given, *earlier}))))
+
+
+def _parse(words: Sequence[str], defaults: TrainConfig | None = None) -> TrainConfig:
+    given = given_flags(words)
+    imports = _named_modules(given)
+    defaults = _with_parts(defaults or _defaults(given, given, imports), given, imports)
     if "batch_size" in given:
         defaults = updated(defaults, {"half_batch_epochs": 0})
     refuse_absent(defaults, given)
     config = parse(TrainConfig, words, defaults)
     refuse_unused(config, given)
-    named = {part.name.partition(":")[0] for part in parts_of(config) if ":" in part.name}
-    run = replace(
-        config.run,
-        given=tuple(sorted({*given, *earlier_run})),
-        imports=tuple(sorted({*named, *config.run.imports})),
-    )
+    run = replace(config.run, given=tuple(sorted(given)), imports=tuple(sorted(imports)))
     return replace(config, run=run)
+
+
+def _named_modules(given: Mapping[str, str]) -> set[str]:
+    """Naming a class is asking for its module to be imported. A colon in a path is not."""
+    plain = flags_of(TrainConfig()).keys() - {part.flag for part in parts_of(TrainConfig())}
+    classes = [value for flag, value in given.items() if ":" in value and flag not in plain]
+    modules = {name.partition(":")[0] for name in classes}
+    return modules | set(filter(None, given.get("import", "").split(",")))
 
 
 def _defaults(

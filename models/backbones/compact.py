@@ -55,6 +55,10 @@ class Compact(Pyramid):
             self.require_levels(LEVELS - 1, "block_radii", "block_widths")
             self.require_levels(LEVELS + 1, "blocks", least=0)
 
+        def unused(self) -> dict[str, str]:
+            flags = () if any(self.blocks) else ("block_radii", "block_widths")
+            return super().unused() | dict.fromkeys(flags, "without --blocks")
+
     def __init__(self, task: Task, config: Config) -> None:
         super().__init__()
         self.config, widths, radii = config, config.level_widths, config.level_radii

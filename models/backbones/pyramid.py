@@ -1,5 +1,6 @@
 """What our backbones share: four levels down, two back up, and room for attention after each."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from .base import Backbone
 
 LEVELS = 4
 LEVEL_OF_PLACE = {1: 0, 2: 1, 3: 2, 4: 3, 5: 2, 6: 1}
+BLOCK_ARGUMENTS = ("points", "neighbours", "reduction")
 
 
 class Pyramid(Backbone):
@@ -31,15 +33,15 @@ class Pyramid(Backbone):
         def unused(self) -> dict[str, str]:
             if not self.attention:
                 flags = "attention_after", "attention_reduction", "attention_gates"
-                return dict.fromkeys(flags, "--attention")
+                return dict.fromkeys(flags, "without --attention")
             if "reduction" not in self.block_needs:
-                return {"attention_reduction": "a block that needs a reduction"}
+                return {"attention_reduction": "without a block that needs a reduction"}
             return {}
 
         @property
         def block_needs(self) -> Sequence[str]:
-            """Which of `points`, `neighbours` and `reduction` a block's constructor is given."""
-            return getattr(self.attention.cls, "needs", ())
+            """Which of `BLOCK_ARGUMENTS` a block's constructor is given."""
+            return _declared_needs(self.attention) if self.attention else ()
 
         def require_levels(self, count: int, *flags: str, least: float = 1e-6) -> None:
             for flag in flags:
@@ -75,9 +77,26 @@ class Pyramid(Backbone):
         return features + self.gates[str(place)] * (attended - features)
 
 
+def _declared_needs(block: Part[nn.Module]) -> Sequence[str]:
+    """A class that has no `needs` of its own must take just what it inherits.
+
+    Otherwise it would fall back on its own defaults, and differ from the weights stored for it.
+    """
+    needs = getattr(block.cls, "needs", ())
+    parameters = inspect.signature(block.cls).parameters
+    named = tuple(name for name in BLOCK_ARGUMENTS if name in parameters)
+    allowed = set(needs) <= set(BLOCK_ARGUMENTS)
+    if not (allowed if "needs" in vars(block.cls) else set(needs) == set(named)):
+        raise InputError(
+            f"--attention {block.name} must declare which of {', '.join(BLOCK_ARGUMENTS)} its "
+            f"constructor is given. Write `needs = {named}` in the class."
+        )
+    return needs
+
+
 def _build_block(config: Pyramid.Config, width: int, points: int) -> nn.Module:
     reduction, most = config.attention_reduction, min(width, points)
-    if not 1 <= reduction <= most:
+    if "reduction" in config.block_needs and not 1 <= reduction <= most:
         raise InputError(f"--attention_reduction {reduction} must be from 1 to {most}.")
     known = {"points": points, "neighbours": 20 if points >= 1024 else 10, "reduction": reduction}
     return config.attention.build(width, **{name: known[name] for name in config.block_needs})

@@ -75,7 +75,18 @@ class BoxNet(DetectionModel):
             require_at_least(0, self, "seed_class_weight", "seed_balance")
 
         def unused(self) -> dict[str, str]:
-            return {} if self.relation else dict.fromkeys(flags_of(self.pair_loss), "--relation")
+            needs, flags = dict[str, str](), flags_of(self)
+            if not self.relation:
+                needs |= dict.fromkeys(flags_of(self.pair_loss), "without --relation")
+            if self.cluster_sampling != "vote_fps":
+                needs["seed_fps_in_eval"] = "without --cluster_sampling vote_fps"
+            unset = self.seed_class_weight is None and self.cluster_sampling != "foreground_fps"
+            if (unset or self.seed_class_weight == 0) and not flags.get("vote_weight"):
+                needs["seed_balance"] = "without votes or a --seed_class_weight"
+            replaced = flags.get("objectness_module") and flags.get("replace_objectness")
+            if replaced and self.head.name == "binned":  # its loss then covers all proposals
+                needs["negative_distance"] = "without --no_replace_objectness"
+            return needs
 
         def for_scoring(self) -> Self:
             if self.seed_fps_in_eval and self.cluster_sampling == "vote_fps":

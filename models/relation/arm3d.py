@@ -30,8 +30,10 @@ class ARM3D(PairRelation):
         """Weigh a proposal's partners by attention, rather than alike."""
 
         def unused(self) -> dict[str, str]:
-            needs = {} if self.objectness_module else {"replace_objectness": "--objectness_module"}
-            return super().unused() | needs
+            needs = super().unused()
+            if not self.objectness_module:
+                needs["replace_objectness"] = "with --no_objectness_module"
+            return needs
 
     def __init__(self, channels: int = 128, config: Config = Config()) -> None:
         super().__init__(channels, config)

@@ -37,9 +37,9 @@ class PairRelation(nn.Module):
         def unused(self) -> dict[str, str]:
             return {
                 "semantic": dict.fromkeys(
-                    ("spatial_weights", "spatial_label"), "spatial relations"
+                    ("spatial_weights", "spatial_label"), "without spatial relations"
                 ),
-                "spatial": {"semantic_weights": "semantic relations"},
+                "spatial": {"semantic_weights": "without semantic relations"},
                 "both": {},
             }[self.relation_kinds]
 
