@@ -75,9 +75,8 @@ class Schedule:
         if self.max_epoch is not None:
             needs |= dict.fromkeys(("scene_budget", "min_epochs"), "without --max_epoch None")
         if self.lr_schedule != "steps":
-            needs |= dict.fromkeys(
-                ("lr_decay_steps", "lr_decay_rates"), "without --lr_schedule steps"
-            )
+            decay = "lr_decay_steps", "lr_decay_rates"
+            needs |= dict.fromkeys(decay, "without --lr_schedule steps")
         if self.bn_decay_rate == 1:
             needs["bn_decay_step"] = "without a --bn_decay_rate below 1"
         if self.freeze_norms:

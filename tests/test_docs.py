@@ -32,7 +32,8 @@ def test_the_library_example_runs():
     names = {}
     exec("\n".join(python_blocks("detecting.md")), names)
     assert names["found"].boxes.shape == (len(names["found"].labels), 7)
-    assert names["out"].proposals.center.shape == (1, len(names["points"]) // 128, 3)
+    best = names["detector"](names["points"]).boxes[0]
+    assert abs(names["boxes"] - best).max(axis=1).min() < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import torch
 from building import ROOMS, batch_of, configured, network_of
 from commands import TINY, call, checkpoint, history
 from hypothesis import given, strategies
+from manual import blocks
 from torch import nn
 
 from votelab.engine import recipes
@@ -109,6 +110,10 @@ def test_the_command_line_wins_over_a_toml_file(text, flags):
 def test_a_mistake_in_a_toml_file_is_named(text, message):
     with pytest.raises(InputError, match=message):
         with_toml(text)
+
+
+def test_the_manuals_toml_file_is_taken():
+    assert with_toml(*blocks("training.md", "toml")).model.config.relation.config.num_pairs == 4
 
 
 def test_a_run_json_repeats_its_run_whatever_the_defaults_are(run, monkeypatch):

@@ -1,10 +1,12 @@
 """The papers' tables: each row is a set of flags for train.py."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from ..cli import given_flags, without_flags
 
 Result = dict[str, Any]  # a run's metrics.json, with its sizes and timings under "costs"
 Columns = Callable[[Result], dict[str, float]]
@@ -18,6 +20,10 @@ class Table:
     shared: list[str]  # the flags of all rows
     seeds: int = 3
     is_published: bool = False
+
+    def shared_with(self, words: Sequence[str]) -> list[str]:
+        """The flags of all rows, under a command line that wins over the table's own."""
+        return [*without_flags(self.shared, given_flags(words)), *words]
 
 
 def paper_table(title: str, rows: dict[str, str], columns: Columns) -> Table:

@@ -1,7 +1,7 @@
 """Running what a table lacks, and writing it."""
 
 import logging
-import shlex
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from ...utils.errors import InputError, require_at_least
 from ...utils.files import atomic_write
 from ...utils.outputs import OutputFolder
 from .. import processes
-from ..cli import given_flags, without_flags
+from ..cli import without_flags
 from ..config import TrainConfig
 from ..datasets import DatasetName
 from .catalogue import TABLES, Table, published
@@ -62,12 +62,7 @@ def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
             cells[row] = _cells(table, row, configs, theirs.get(row, {}))
         if processes.is_first():
             datasets = [*dict.fromkeys(config.dataset for config in firsts)]
-            shared = [*without_flags(table.shared, given_flags(words)), *words]
-            title = f"{options.table}: {table.title}" if table.is_published else table.title
-            caption = (
-                f"{title}, on {' and '.join(datasets)}. Mean ± standard deviation of {seeds} "
-                f"run(s), last epoch; {shlex.join(without_flags(shared, ['dataset']))}"
-            ).removesuffix("; ")
+            caption = _caption(options.table, table, datasets, seeds, words)
             curves = {row: [history_of(run.run.log_dir) for run in runs[row]] for row in runs}
             stem = "-".join([Path(options.table).stem, *datasets])
             _write(options.dump_dir, stem, table_texts(caption, cells), png(draw_curves(curves)))
@@ -81,6 +76,16 @@ def _cells(
         log.info("%s, seed %d, in %s", row, config.seed, config.run.log_dir)
         results.append(table.columns(result_of(config)))
     return {key: Cell([result[key] for result in results], theirs.get(key)) for key in results[0]}
+
+
+def _caption(name: str, table: Table, datasets: list[str], seeds: int, words: list[str]) -> str:
+    title = f"{name}: {table.title}" if table.is_published else table.title
+    shared = without_flags(table.shared_with(words), ["dataset"])
+    flags = re.sub(r"(--\w+)=", r"\1 ", " ".join(shared))
+    return (
+        f"{title}, on {' and '.join(datasets)}. Mean ± standard deviation of {seeds} run(s), "
+        f"last epoch; {flags}"
+    ).removesuffix("; ")
 
 
 def _write(path: Path, stem: str, texts: dict[str, str], picture: bytes) -> None:

@@ -28,7 +28,7 @@ def plan_runs(
 ) -> dict[str, list[TrainConfig]]:
     """Each row's runs. `words` are flags from the command line, which all rows share."""
     _refuse_clashes(table, words)
-    shared = [*without_flags(table.shared, given_flags(words)), *words]
+    shared = table.shared_with(words)
     runs, unused = {}, []
     for row, own in table.rows.items():
         try:
