@@ -3,6 +3,7 @@
 Lengths are metres, for objects the size of furniture.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ LEAST_LEVEL = 6.0  # square metres: more than a bed or a dining table
 LEAST_STEP = 0.25
 TALLEST_TABLE = 1.0
 CANDIDATES = 6  # of the largest level surfaces
+AROUND = np.indices((3, 3, 3)).reshape(3, -1) - 1  # steps to the neighbours of a voxel
 
 
 class Steps(NamedTuple):
@@ -40,10 +42,10 @@ class Floor(NamedTuple):
 
 def find_floor(xyz: np.ndarray) -> Floor | None:
     """The level surface of (N, 3) points that most outweighs all that is lower, if any does."""
-    z, voxels = np.ascontiguousarray(xyz[:, 2]), _voxels(xyz)
-    shape = voxels.max(axis=1) + BORDER + 1
-    surfaces = _level_surfaces(voxels, np.zeros(shape, np.int32))
-    columns = voxels[0] * shape[1] + voxels[1]  # of the grid, as seen from above
+    z, (x, y, layers) = np.ascontiguousarray(xyz[:, 2]), _voxels(xyz)
+    width, depth, height = (int(indices.max()) + BORDER + 1 for indices in (x, y, layers))
+    columns = x * depth + y  # of the grid, as seen from above
+    surfaces = _level_surfaces(columns * height + layers, (width, depth, height))
     lowest = np.partition(z, len(z) // 100)[len(z) // 100]
 
     main, bottom, best_lead, wide = None, 0.0, 0, []
@@ -67,7 +69,7 @@ def _is_a_wide_floor(z: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> bo
     footprint = np.bincount(columns[rows], minlength=columns.max() + 1) > 0
     if np.count_nonzero(footprint) * CELL**2 < LEAST_LEVEL:
         return False
-    heights = z[footprint.take(columns)] - z[rows].mean()
+    heights = (z - z[rows].mean()) * footprint.take(columns)
     above, beneath = (int(np.count_nonzero(side * heights > LEAST_STEP)) for side in (1, -1))
     return above > max(2 * beneath, len(rows) / 4)
 
@@ -77,7 +79,7 @@ def _steps(
 ) -> Steps | None:
     """The main floor with those that lie beside it at other heights, if there are any."""
     z, levels = xyz[:, 2], [(main, 0.0)]
-    for rows in floors:
+    for rows in (rows for rows in floors if rows is not main):
         rise = float(z[rows].mean() - z[main].mean())
         # One that is over or under the main floor is a gallery, or the ceiling of the room below.
         if abs(rise) > LEAST_STEP and np.isin(columns[rows], columns[main]).mean() < 0.2:
@@ -96,7 +98,7 @@ def _steps(
 
 def _voxels(xyz: np.ndarray) -> np.ndarray:
     """(3, N) indices into a grid that has an empty border."""
-    voxels = np.empty((3, len(xyz)), np.int32)
+    voxels = np.empty((3, len(xyz)), np.intp)
     for indices, values, edge, count in zip(voxels, xyz.T, (CELL, CELL, LAYER), GRID, strict=True):
         middle = np.sort(few := values[:: len(values) // 64 + 1])[len(few) // 2]
         indices[:] = ((values - middle) / edge + count // 2).clip(0, count)
@@ -104,44 +106,59 @@ def _voxels(xyz: np.ndarray) -> np.ndarray:
     return voxels
 
 
-@compiled
-def _level_surfaces(voxels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _level_surfaces(voxels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     """(N,) the number of the connected level surface that each point lies on, or 0.
 
-    A surface may rise by a layer from one voxel to the next, as floors that drift has warped do.
+    `voxels` are flat indices into a grid of this shape. A surface may rise by a layer from one
+    voxel to the next, as floors that drift has warped do.
     """
-    xs, ys, zs = voxels[0], voxels[1], voxels[2]
-    for i in range(len(xs)):
-        counts[xs[i], ys[i], zs[i]] += 1
+    counts, marks = np.zeros((2, math.prod(shape)), np.int32)
+    around = np.array([shape[1] * shape[2], shape[2], 1]) @ AROUND
+    surfaces, stack = np.empty((2, len(voxels) + 1), np.intp)
+    _mark_surfaces(voxels, around, counts, marks, stack, surfaces)
+    return surfaces[:-1]
 
-    unseen, uneven, level = 0, -1, -2
-    marks = np.zeros(counts.shape, np.int32)
-    for i in range(len(xs)):
-        x, y, z = xs[i], ys[i], zs[i]
-        if marks[x, y, z] == unseen:
-            below, own, above, around = counts[x, y, z - 1], counts[x, y, z], counts[x, y, z + 1], 0
-            for layer in range(z - BORDER, z + BORDER + 1):
-                around += counts[x, y, layer]
-            slab = below + own + above
-            is_level = own >= below and own > above and slab >= 2 and slab > 0.6 * around
-            marks[x, y, z] = level if is_level else uneven
 
-    surfaces, stack, number = np.zeros(len(xs), np.int32), np.empty((len(xs), 3), np.int32), 0
-    for i in range(len(xs)):
-        if marks[xs[i], ys[i], zs[i]] == level:
+@compiled
+def _mark_surfaces(
+    voxels: np.ndarray,
+    around: np.ndarray,
+    counts: np.ndarray,
+    marks: np.ndarray,
+    stack: np.ndarray,
+    surfaces: np.ndarray,
+) -> None:
+    occupied, found = surfaces, 0  # which has room for them until the end
+    for voxel in voxels:
+        occupied[found] = voxel
+        found += counts[voxel] == 0
+        counts[voxel] += 1
+
+    level = -1
+    for voxel in occupied[:found]:
+        below, own, above, nearby = counts[voxel - 1], counts[voxel], counts[voxel + 1], 0
+        for layer in range(-BORDER, BORDER + 1):
+            nearby += counts[voxel + layer]
+        slab = below + own + above
+        marks[voxel] = level * (
+            (own >= below) & (own > above) & (slab >= 2) & (slab > 0.6 * nearby)
+        )
+
+    number = 0
+    for first in occupied[:found]:
+        if marks[first] == level:
             number += 1
-            marks[xs[i], ys[i], zs[i]] = number
-            stack[0, 0], stack[0, 1], stack[0, 2], size = xs[i], ys[i], zs[i], 1
+            marks[first], stack[0], size = number, first, 1
             while size:
                 size -= 1
-                x, y, z = stack[size, 0], stack[size, 1], stack[size, 2]
-                for step in range(27):
-                    u, v, w = x + step // 9 - 1, y + step // 3 % 3 - 1, z + step % 3 - 1
-                    if marks[u, v, w] == level:
-                        marks[u, v, w] = number
-                        stack[size, 0], stack[size, 1], stack[size, 2] = u, v, w
+                voxel = stack[size]
+                for step in around:
+                    if marks[voxel + step] == level:
+                        marks[voxel + step], stack[size] = number, voxel + step
                         size += 1
-    for i in range(len(xs)):
-        for layer in range(zs[i] - 1, zs[i] + 2):
-            surfaces[i] = max(surfaces[i], marks[xs[i], ys[i], layer])
-    return surfaces
+    for i in range(len(voxels)):
+        surface = 0
+        for layer in range(-1, 2):
+            mark = marks[voxels[i] + layer]
+            surface = mark if mark > surface else surface
+        surfaces[i] = surface

@@ -1,20 +1,20 @@
 """From a room's points to the fixed-size array that a network takes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
 
-from ..utils.boxes import rotate
 from ..utils.errors import InputError, require_at_least
-from ..utils.jit import compiled
 from .floor import LEAST_STEP, Steps, find_floor
+from .voxels import group, voxel_keys
 from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
 MOST_POINTS = 4_000_000
 WALL_POINTS = 3000  # enough to find the walls
+VIEW_PADDING = 2  # times its voxels; with less, the centres are too few for small objects
 LARGEST_ROOM = 5  # times num_point; a room with more voxels is thinned out even so
 
 
@@ -100,7 +100,7 @@ class Frame(NamedTuple):
 
 
 class Sample(NamedTuple):
-    xyz: np.ndarray  # (N, 3) float32, in `frame`; N is num_point, or more for a whole room
+    xyz: np.ndarray  # (N, 3) float32, in `frame`; N is num_point, or follows a whole room's size
     rows: np.ndarray  # (N,), into the room's points
     frame: Frame
 
@@ -117,38 +117,41 @@ def sample_points(
         pool = np.random.default_rng(0).choice(len(xyz), config.point_pool, replace=False)
         sample = sample_points(xyz[pool], config, scale, rng, training)
         return sample._replace(rows=pool[sample.rows])
+    xyz = np.ascontiguousarray(xyz)
     x, y, z = xyz.T
     origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _percentile(z)])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
         most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
-        rows = _one_per_voxel(xyz, origin + size * shift, size, most, _order(xyz, rng))
+        order = _order(xyz, rng)
+        rows = order[group(voxel_keys(xyz, origin + size * shift, size)[order], most).firsts]
     elif len(xyz) == config.num_point:
         rows = np.arange(len(xyz))
     else:
         rows = rng.choice(len(xyz), config.num_point, replace=len(xyz) < config.num_point)
 
-    steps = None
-    if config.finds_floor and (floor := find_floor(seen := _moved(xyz, rows, origin, scale, 0.0))):
+    seen, steps = _moved(xyz, rows, origin, scale), None
+    if config.finds_floor and (floor := find_floor(seen)):
         steps = floor.steps
+        heights = seen[:, 2] if steps is None else seen[:, 2] - steps.rise_at(seen)
+        # The lowest edge of a warped floor may dip a little under it, and is best left whole.
+        if is_cut := heights.min() < floor.bottom - LEAST_STEP:
+            rows = rows[heights >= floor.bottom]
         # The same percentile, without what is under the floor: a clean room's origin stays put.
         if floor.bottom > 0:
             origin[2] = _percentile(z[z >= origin[2] + floor.bottom * scale])
-        heights = seen[:, 2] if steps is None else seen[:, 2] - steps.rise_at(seen)
-        # The lowest edge of a warped floor may dip a little under it, and is best left whole.
-        if heights.min() < floor.bottom - LEAST_STEP:
-            rows = rows[heights >= floor.bottom]
+        if is_cut or floor.bottom > 0:
+            seen = _moved(xyz, rows, origin, scale)
     if training and len(rows) > config.num_point:
-        rows = rows[_around_the_first(xyz.take(rows, axis=0), config.num_point)]
-    rows = np.append(rows, rows[:1].repeat(max(0, config.num_point - len(rows))))
-
-    yaw = 0.0
-    if config.align_walls:
-        yaw = wall_angle(_moved(xyz, rows[:WALL_POINTS], origin, scale, yaw))
-    moved = _moved(xyz, rows, origin, scale, yaw)
+        part = _around_the_first(seen, config.num_point)
+        rows, seen = rows[part], seen.take(part, axis=0)
     if steps is not None:
-        moved[:, 2] -= steps.rise_at(_moved(xyz, rows, origin, scale, 0.0))
-    return Sample(moved, rows, Frame(origin, scale, yaw, steps))
+        seen[:, 2] -= steps.rise_at(seen)
+    yaw = wall_angle(seen[:WALL_POINTS]) if config.align_walls else 0.0
+
+    size = config.num_point if training else _padded_size(len(rows), len(xyz), config)
+    rows, seen = (_padded(values, size) for values in (rows, _turned(seen, -yaw)))
+    return Sample(seen, rows, Frame(origin, scale, yaw, steps))
 
 
 def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfig) -> np.ndarray:
@@ -166,6 +169,22 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     return np.concatenate(columns, axis=1, dtype=np.float32)
 
 
+def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
+    """A network that follows a room's size spends less on a view, whose surface is small.
+
+    Few voxels show that only if the points fill them. Steps of an eighth let views share a batch.
+    """
+    if not config.whole_rooms or not config.voxel_size or points < 2 * voxels:
+        return config.num_point
+    eighths = math.ceil(8 * VIEW_PADDING * voxels / config.num_point)
+    return config.num_point * min(max(eighths, 2), 8) // 8
+
+
+def _padded(values: np.ndarray, size: int) -> np.ndarray:
+    """With copies of the first, if there are fewer."""
+    return np.concatenate([values, values[:1].repeat(max(0, size - len(values)), axis=0)])
+
+
 def _percentile(z: np.ndarray) -> float:
     """NumPy's quantile, which takes several times as long to find two neighbours as one."""
     below, part = divmod(FLOOR_QUANTILE * (len(z) - 1), 1)
@@ -176,8 +195,13 @@ def _percentile(z: np.ndarray) -> float:
 
 
 def _turned(xyz: np.ndarray, angle: float) -> np.ndarray:
-    vectors = torch.from_numpy(xyz)
-    return rotate(vectors, vectors.new_tensor(angle)).numpy() if angle else xyz
+    cos, sin = math.cos(angle), math.sin(angle)
+    turned = xyz.copy()
+    turned[:, 0], turned[:, 1] = (
+        xyz[:, 0] * cos - xyz[:, 1] * sin,
+        xyz[:, 0] * sin + xyz[:, 1] * cos,
+    )
+    return turned
 
 
 def _order(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -188,39 +212,14 @@ def _order(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _around_the_first(xyz: np.ndarray, count: int) -> np.ndarray:
     """The rows, in their order, of the points nearest the first as seen from above."""
     squared = (xyz[:, 0] - xyz[0, 0]) ** 2 + (xyz[:, 1] - xyz[0, 1]) ** 2
-    return np.flatnonzero(squared <= np.partition(squared, count - 1)[count - 1])[:count]
+    reach = np.partition(squared, count - 1)[count - 1]
+    is_near = squared < reach
+    is_near[np.flatnonzero(squared == reach)[: count - np.count_nonzero(is_near)]] = True
+    return np.flatnonzero(is_near)
 
 
-@compiled
-def _moved(
-    xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, yaw: float
-) -> np.ndarray:
-    moved, cos, sin = np.empty((len(rows), 3), np.float32), np.cos(yaw), np.sin(yaw)
-    for i, row in enumerate(rows):
-        x, y = (xyz[row, 0] - origin[0]) / scale, (xyz[row, 1] - origin[1]) / scale
-        moved[i, 0], moved[i, 1] = x * cos + y * sin, y * cos - x * sin
-        moved[i, 2] = (xyz[row, 2] - origin[2]) / scale
+def _moved(xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
+    picked, moved = xyz.take(rows, axis=0), np.empty((len(rows), 3), np.float32)
+    for axis in range(3):  # by column, which is several times faster than along the short axis
+        moved[:, axis] = np.subtract(picked[:, axis], origin[axis], dtype=np.float64) / scale
     return moved
-
-
-@compiled
-def _one_per_voxel(
-    xyz: np.ndarray, corner: np.ndarray, size: float, count: int, order: np.ndarray
-) -> np.ndarray:
-    """The first `count` points of `order` that open a new voxel, or as many as do."""
-    bits = int(np.log2(count)) + 2
-    seen = np.full(1 << bits, -1, np.int64)  # an open-addressed set of voxels
-    rows, found = np.empty(count, np.int64), 0
-    for row in order:
-        voxel = 0
-        for axis in range(3):
-            voxel = voxel << 20 | int(np.floor((xyz[row, axis] - corner[axis]) / size)) & 0xFFFFF
-        slot = voxel * 0x2545F4914F6CDD1D >> (64 - bits) & (len(seen) - 1)
-        while seen[slot] != -1 and seen[slot] != voxel:
-            slot = (slot + 1) & (len(seen) - 1)
-        if seen[slot] == -1:
-            seen[slot], rows[found] = voxel, row
-            found += 1
-            if found == count:
-                break
-    return rows[:found]

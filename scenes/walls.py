@@ -1,5 +1,7 @@
 """The direction of a room's walls."""
 
+import math
+
 import numpy as np
 
 from ..utils.jit import compiled
@@ -9,22 +11,24 @@ BIN = 0.06  # metres
 BINS = 512  # a power of two; places further apart than all of them wrap around
 
 
-@compiled
 def wall_angle(xyz: np.ndarray) -> float:
-    """The angle, within ±45°, along and across which (N, 3) points in random order pile up most."""
-    # Spare places in a sample repeat its first point.
-    rows = np.flatnonzero(xyz[:, 0] != xyz[0, 0])
-    xs, ys = xyz[rows, 0] / BIN, xyz[rows, 1] / BIN
-    best, best_piling = 0.0, 0
-    for step in range(ANGLES):
-        angle = (step / ANGLES - 0.5) * np.pi / 2
-        cos, sin = np.cos(angle), np.sin(angle)
-        counts, piling = np.zeros((2, BINS), np.int32), 0
-        for x, y in zip(xs, ys):  # noqa: B905 (Numba's zip has no `strict`)
-            counts[0, int(x * cos + y * sin + 2**20) & (BINS - 1)] += 1
-            counts[1, int(y * cos - x * sin + 2**20) & (BINS - 1)] += 1
-        for count in counts.ravel():
-            piling += int(count) ** 2
-        if piling > best_piling:
-            best, best_piling = angle, piling
-    return best
+    """The angle, within ±45°, along and across which (N, 3) points pile up most."""
+    angles = (np.arange(ANGLES) / ANGLES - 0.5) * np.pi / 2
+    xs, ys = (xyz[:, axis].astype(np.float64) / BIN for axis in range(2))
+    counts = np.zeros((ANGLES, 2 * BINS), np.int32)
+    _count_along(xs, ys, angles, np.empty((2, len(xyz)), np.uint32), counts)
+    return float(angles[np.einsum("ab,ab->a", counts, counts).argmax()])
+
+
+@compiled
+def _count_along(
+    xs: np.ndarray, ys: np.ndarray, angles: np.ndarray, bins: np.ndarray, counts: np.ndarray
+) -> None:
+    for step in range(len(angles)):
+        cos, sin = math.cos(angles[step]), math.sin(angles[step])
+        for i in range(len(xs)):  # apart from the counting, so that it vectorises
+            bins[0, i] = np.int32(xs[i] * cos + ys[i] * sin + 2**20) & (BINS - 1)
+            bins[1, i] = np.int32(ys[i] * cos - xs[i] * sin + 2**20) & (BINS - 1) | BINS
+        for i in range(len(xs)):
+            counts[step, bins[0, i]] += 1
+            counts[step, bins[1, i]] += 1

@@ -14,7 +14,7 @@ from votelab.engine import Detector, ScanOptions
 from votelab.engine.inference.postprocessing import PostProcessing, detections
 from votelab.models import Proposals
 from votelab.scenes.labels.box_file import read_box_file
-from votelab.scenes.scans import load_scan
+from votelab.scenes.scans import frame, load_scan
 from votelab.scenes.tiles import split_into_tiles, storey_cuts
 from votelab.utils.errors import InputError
 from votelab.utils.fusion import fuse
@@ -64,6 +64,19 @@ def test_the_bundled_weights_find_the_chairs_and_tables_of_a_real_room(detector,
     truth = read_box_file(samples / "labelled/val/scene0609_02.json")
     right = pairwise_iou(truth.boxes, found.boxes) * np.equal.outer(truth.labels, found.labels)
     assert (right.max(axis=1) > 0.25).mean() >= 2 / 3
+
+
+@pytest.mark.parametrize("conf_thresh", [0.1, 0.6])
+def test_the_pass_that_confirms_a_pose_is_the_result(room, monkeypatch, conf_thresh):
+    monkeypatch.setattr(frame, "is_plainly_upright", lambda axes: False)
+    monkeypatch.setattr(frame, "FOR_STANDING", 100)  # so that its shape settles nothing
+    detector, passes = Detector.load(), []
+    detector.model.register_forward_hook(lambda *_: passes.append(1))
+    scan = detector.read(room.xyz, ScanOptions())
+    assert len(passes) == 1
+    found = detector(room.xyz, conf_thresh=conf_thresh)
+    assert len(passes) == 2
+    assert_same(found, detector.detect(scan, conf_thresh))
 
 
 def test_arrays_tensors_files_and_lists_give_the_same_boxes(detector, room, tmp_path):

@@ -16,7 +16,7 @@ from votelab.engine.inference.postprocessing import PUBLISHED, PostProcessing, d
 from votelab.models import Proposals
 from votelab.utils.boxes import contains, rotate
 from votelab.utils.iou import box_iou, volume
-from votelab.utils.metrics import class_curves, compare
+from votelab.utils.metrics import class_curves, compare, pairwise_iou
 from votelab.utils.nms import Suppression, suppress
 from votelab.utils.occupancy import occupied
 
@@ -50,6 +50,23 @@ def test_iou_of_the_hard_cases(precision):
         if precision == "float64" or a[:3].abs().max() < 1e4:
             for iou in box_iou(a, b), box_iou(b, a):
                 assert iou == pytest.approx(case["iou"], abs=HARD["tolerance"][precision]), case
+
+
+def test_the_compiled_iou_of_the_hard_cases():
+    for case in HARD["cases"]:
+        a, b = (np.array([case[key]], float) for key in "ab")
+        for iou in pairwise_iou(a, b), pairwise_iou(b, a):
+            assert iou[0, 0] == pytest.approx(case["iou"], abs=HARD["tolerance"]["float64"]), case
+
+
+@given(SEEDS, st.booleans())
+def test_the_compiled_iou_equals_its_definition(seed, on_a_lattice):
+    boxes = random_boxes(seed, 20)
+    if on_a_lattice:  # edges coincide, and some sizes are 0
+        boxes = (2 * boxes).round() / 2 * boxes.new_tensor([1, 1, 1, 1, 1, 1, math.pi / 2])
+    boxes[::3, 3] *= -1
+    found = pairwise_iou(boxes.numpy(), boxes.numpy())
+    np.testing.assert_allclose(found, box_iou(boxes[:, None], boxes), atol=1e-9)
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .boxes import aabb, corners, rotate
+from .boxes import corners, rotate
 
 
 def box_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -40,12 +40,6 @@ def shared_area(a: Tensor, b: Tensor) -> Tensor:
     outline = (start[..., None, :] + bends[..., None] * edge[..., None, :]).flatten(-3, -2)
     x, y = outline.clamp(-half, half).unbind(dim=-1)
     return ((x + x.roll(-1, dims=-1)) * (y.roll(-1, dims=-1) - y)).sum(dim=-1).abs() / 2
-
-
-def shared_aabb(a: Tensor, b: Tensor) -> Tensor:
-    """The sizes (..., 3) of what the axis-aligned bounds share."""
-    (low_a, high_a), (low_b, high_b) = aabb(a), aabb(b)
-    return (high_a.minimum(high_b) - low_a.maximum(low_b)).clamp(min=0)
 
 
 def _over_union(shared: Tensor, size_a: Tensor, size_b: Tensor) -> Tensor:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from .boxes import BoxSet
-from .iou import box_iou, shared_aabb
+from .overlap import aabb_corners, shared_volumes, volumes
 
 OUTCOMES = ("right", "duplicate", "wrong class", "poor box", "background", "missed")
 POOR_IOU = 0.1
@@ -98,11 +97,16 @@ def compare(found: BoxSet, truth: BoxSet) -> Comparison:
 
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(A, B), in float64. Only pairs whose bounds meet are worked out."""
-    first, second = (torch.tensor(boxes, dtype=torch.float64) for boxes in (a, b))
-    rows, columns = (shared_aabb(first[:, None], second) > 0).all(dim=-1).nonzero().T
-    iou = first.new_zeros(len(a), len(b))
-    iou[rows, columns] = box_iou(first[rows], second[columns])
-    return iou.numpy()
+    (low_a, high_a), (low_b, high_b) = aabb_corners(a), aabb_corners(b)
+    meet = (low_a[..., None] < high_b[:, None]) & (low_b[:, None] < high_a[..., None])
+    rows, columns = (meet[0] & meet[1] & meet[2]).nonzero()
+    first, second = a[rows].astype(np.float64), b[columns].astype(np.float64)
+    sizes = volumes(first), volumes(second)
+    # Rounding must not take the result above 1.
+    shared = np.minimum(shared_volumes(first, second), np.minimum(*sizes))
+    iou = np.zeros((len(a), len(b)))
+    iou[rows, columns] = shared / np.maximum(sizes[0] + sizes[1] - shared, 1e-30)
+    return iou
 
 
 def class_curves(scenes: Sequence[Comparison], threshold: float) -> dict[int, Curve]:

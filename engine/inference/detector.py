@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Self, overload
 
@@ -20,6 +20,7 @@ from ...utils.errors import InputError
 from ...utils.nms import Suppression
 from ..checkpoints import Card, read_checkpoint, restore
 from ..devices import Precision, place, uses_bfloat16
+from .judge import FAINTEST_JUDGED, Judge
 from .postprocessing import PostProcessing
 from .predictor import Predictor, TileEvidence
 from .views import views_of
@@ -37,6 +38,7 @@ class Detector(Predictor):
     def __init__(self, model: DetectionModel, card: Card, precision: Precision = "fp32") -> None:
         super().__init__(model, card, uses_bfloat16(precision, next(model.parameters()).device))
         self.suppression = ONE_BOX_AN_OBJECT
+        self._is_bundled = False
 
     @classmethod
     def load(
@@ -50,7 +52,10 @@ class Detector(Predictor):
     ) -> Self:
         """From any checkpoint, or the bundled one. `imports` names modules that it may import."""
         checkpoint = read_checkpoint(path)
-        return cls(place(restore(checkpoint, imports), device, backend), checkpoint.card, precision)
+        model = place(restore(checkpoint, imports), device, backend)
+        detector = cls(model, checkpoint.card, precision)
+        detector._is_bundled = path is None
+        return detector
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -91,17 +96,42 @@ class Detector(Predictor):
         """
         if isinstance(scan, list | tuple):
             return [self(one, options, conf_thresh=conf_thresh, passes=passes) for one in scan]
-        return self.detect(self.read(scan, options), conf_thresh, passes)
+        threshold = self._threshold(conf_thresh, passes)
+        judge = self._judge(min(threshold, FAINTEST_JUDGED))
+        read = self._read(scan, options, judge)
+        # The first pose that is judged is the assumed one, and nearly always the right one.
+        if self._is_bundled and passes == 1 and (found := judge.found_in(read)) is not None:
+            return replace(found.take(found.scores > threshold), transform=read.transform)
+        return self.detect(read, threshold, passes)
 
     def read(self, source: Points, options: ScanOptions) -> Scan:
+        return self._read(source, options, self._judge(FAINTEST_JUDGED))
+
+    def _judge(self, threshold: float) -> Judge:
+        """Other weights are no judge: the papers' VoteNet is as sure of a room on its side."""
+        return Judge(
+            lambda scan: (self if self._is_bundled else _bundled(self.device)).detect(
+                scan, threshold
+            )
+        )
+
+    def _read(self, source: Points, options: ScanOptions, judge: Judge) -> Scan:
         if isinstance(source, torch.Tensor):
             source = source.detach().cpu()
             source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
         if not isinstance(source, np.ndarray | str | os.PathLike):
             raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
         readable = source if isinstance(source, np.ndarray) else Path(source)
-        judge = partial(count_sure_objects, device=self.device) if self.card.scale == 1 else None
-        return load_scan(readable, options, scale=self.card.scale, judge=judge)
+        scale = self.card.scale
+        return load_scan(readable, options, scale=scale, judge=judge if scale == 1 else None)
+
+    def _threshold(self, conf_thresh: float | None, passes: int) -> float:
+        threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
+        if not (0 <= threshold <= 1 and 1 <= passes <= MOST_PASSES):
+            raise InputError(
+                f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
+            )
+        return threshold
 
     def detect(
         self,
@@ -111,14 +141,9 @@ class Detector(Predictor):
         evidence: list[TileEvidence] | None = None,
     ) -> BoxSet:
         """Detect in a scan that has been read. `evidence` is given each tile's first pass."""
-        threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
-        if not (0 <= threshold <= 1 and 1 <= passes <= MOST_PASSES):
-            raise InputError(
-                f"Give --conf_thresh from 0 to 1, and --passes from 1 to {MOST_PASSES}."
-            )
         steps = PostProcessing(
             suppression=self.suppression,
-            conf_thresh=threshold,
+            conf_thresh=self._threshold(conf_thresh, passes),
             per_class=False,
             score_by_class=self.model.scores_by_class,
         )
@@ -128,16 +153,6 @@ class Detector(Predictor):
             views = tqdm(views, total=len(tiles) * passes, unit=" tiles", leave=False, disable=None)
         (found,) = self.locate([views], steps, passes=passes, evidence=evidence)
         return replace(found, transform=scan.transform)
-
-
-def count_sure_objects(scan: Scan, device: torch.device) -> float:
-    """Roughly how many objects the bundled weights are sure of. A room on its side has few.
-
-    Other weights are no judge of this: the papers' VoteNet is as sure of a room on its side.
-    """
-    scores = _bundled(device).detect(scan, conf_thresh=0.3).scores
-    assert scores is not None
-    return float(np.sum(scores**4))
 
 
 @cache

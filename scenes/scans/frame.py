@@ -32,6 +32,7 @@ FLOOR_DENSITY = 100  # points a square metre, which are enough to follow a floor
 # Evidence, in the rough log odds of `odds`.
 FOR_STANDING = 4.0  # a scan that has a level floor and a room's height as it is
 FOR_OBJECTS = 10.0  # times the square root of the number that a detector is sure of
+BY_CHANCE = 1.0  # sure objects, which it may see in any pose
 TO_TURN = 1.0
 FURNISHED = 4.0  # sure objects, which is more than a room shows on its side or upside down
 OBJECT_DENSITY = 0.2  # sure objects for each square metre of `Shape.area`, in a crowded room
@@ -47,6 +48,7 @@ class Shape:
         """`metres` is the length of one unit, if anything states it."""
         self.xyz, self.metres, self.scale, self.name = xyz, metres, scale, name
         self.axes = sample(xyz, 2048)
+        self._is_level: dict[Up, bool] = {}
 
     @cached_property
     def poses(self) -> list[Pose]:
@@ -76,6 +78,22 @@ class Shape:
         count = int(np.clip(FLOOR_DENSITY * self.area(rotation), 4000, 200_000))
         return floor_plane(factor * rotation @ sample(self.xyz, count))
 
+    def is_level(self, up: Up) -> bool:
+        if up not in self._is_level:
+            floor = self.floor(stood(up))
+            self._is_level[up] = floor is not None and floor.is_level
+        return self._is_level[up]
+
+    def levelling(self, up: Up, pose: Pose | None) -> np.ndarray | None:
+        """The rotation that levels it, once it is stood on this axis, if it needs one."""
+        return (
+            None if self.is_level(up) else levelling(self, stood(up), pose or self.pose_along(up))
+        )
+
+
+def stood(up: Up) -> np.ndarray:
+    return rotation_to_z(np.array(AXES[up]))
+
 
 def as_transform(rotation: np.ndarray, metres: float) -> np.ndarray | None:
     """The (4, 4) matrix that turns and scales, or None if it would change nothing."""
@@ -88,19 +106,17 @@ def find_transform(
     shape: Shape, options: ScanOptions, up: Up, confidence: Confidence | None
 ) -> np.ndarray | None:
     """`up` is assumed, unless the options give it."""
-    rotation, pose = rotation_to_z(np.array(AXES[up])), None
+    pose = None
     if shape.metres is None:
         check_for_a_miniature(shape, confidence)
-    floor = shape.floor(rotation) if options.level or options.up is None else None
-    is_level = floor is not None and floor.is_level
-    if options.up is None and not (is_level and is_plainly_upright(rotation @ shape.axes)):
-        assumed, (up, pose) = up, choose_up(shape, up, is_level, confidence)
-        if up != assumed:
-            rotation = rotation_to_z(np.array(AXES[up]))
-            floor = shape.floor(rotation)
-            is_level = floor is not None and floor.is_level
-    if options.level and not is_level:
-        rotation = levelling(shape, rotation, pose or shape.pose_along(up)) @ rotation
+    if options.up is None and not (
+        shape.is_level(up) and is_plainly_upright(stood(up) @ shape.axes)
+    ):
+        up, pose = choose_up(shape, up, confidence)
+    rotation = stood(up)
+    if options.level and (turn := shape.levelling(up, pose)) is not None:
+        logger.info(f"{shape.name}: levelled by {math.degrees(math.acos(turn[2, 2])):.1f} degrees.")
+        rotation = turn @ rotation
     if shape.metres is not None:
         return as_transform(rotation, shape.metres)
 
@@ -145,9 +161,7 @@ def check_for_a_miniature(shape: Shape, confidence: Confidence | None) -> None:
         logger.warning(message)
 
 
-def choose_up(
-    shape: Shape, assumed: Up, is_level: bool, confidence: Confidence | None
-) -> tuple[Up, Pose]:
+def choose_up(shape: Shape, assumed: Up, confidence: Confidence | None) -> tuple[Up, Pose]:
     """The pose that the evidence favours, and its axis. The assumed one wins a close contest."""
     given = shape.pose_along(assumed)
     rivals = [pose for pose in shape.poses if pose is not given and pose.is_furnished]
@@ -161,7 +175,8 @@ def choose_up(
     leads = np.array([odds(pose, axis, assumed) for pose, axis in zip(rivals, axes, strict=True)])
     leads -= odds(given, assumed, assumed)
     # The corner of a room, lying on its wall, is a room too. Only its objects tell them apart.
-    has_floor = is_level or (given.floor >= LEAST_FLOOR and given.tilt_from(assumed) < 3 * LEVEL)
+    has_floor = given.floor >= LEAST_FLOOR and given.tilt_from(assumed) < 3 * LEVEL
+    has_floor |= shape.is_level(assumed)
     height = given.height * shape.likely_metres(given.height)
     could_stand = has_floor and height < TALL_ROOM * shape.scale
     needed = TO_TURN + FOR_STANDING * could_stand
@@ -169,15 +184,21 @@ def choose_up(
     objects = np.zeros(len(rivals))
     is_settled = could_stand and leads.max() < -FOR_STANDING
     if confidence is not None and not is_settled:
-        own = confidence(shape.upright_in_metres(given))
+        # Exactly as it will be if it stays so, which lets a detector keep what it finds.
+        turn = shape.levelling(assumed, given)
+        rotation = stood(assumed) if turn is None else turn @ stood(assumed)
+        own = confidence(shape.likely_metres(given.height) * rotation)
         if own >= FURNISHED:
             return assumed, given
-        leads -= FOR_OBJECTS * math.sqrt(own)
-        # Each look costs a pass of the detector, so a pose that could not win gets none.
-        most = OBJECT_DENSITY * shape.area(rotation_to_z(given.up))
-        for index in np.flatnonzero(leads + FOR_OBJECTS * math.sqrt(most) > needed):
-            objects[index] = confidence(shape.upright_in_metres(rivals[index]))
-        leads += FOR_OBJECTS * np.sqrt(objects)
+        leads -= for_objects(own)
+        # Each verdict costs a pass of the detector, so a pose that could not win gets none.
+        most = for_objects(OBJECT_DENSITY * shape.area(rotation_to_z(given.up)))
+        to_beat = needed
+        for index in np.argsort(-leads):
+            if leads[index] + most > to_beat:
+                objects[index] = confidence(shape.upright_in_metres(rivals[index]))
+            leads[index] += for_objects(objects[index])
+            to_beat = max(to_beat, leads[index])
 
     best = int(leads.argmax())
     up, is_turned = axes[best], leads[best] > needed and (objects[best] >= 1 or not could_stand)
@@ -194,21 +215,25 @@ def choose_up(
     return (up, rivals[best]) if is_turned else (assumed, given)
 
 
-def levelling(shape: Shape, stood: np.ndarray, pose: Pose) -> np.ndarray:
-    """The rotation that levels a scan in this pose, once `stood` has put it on its axis."""
+def for_objects(count: float) -> float:
+    """The evidence in so many sure objects. One faint detection is next to none."""
+    return FOR_OBJECTS * math.sqrt(count + BY_CHANCE)
+
+
+def levelling(shape: Shape, on_axis: np.ndarray, pose: Pose) -> np.ndarray | None:
+    """The rotation that levels a scan in this pose, once `on_axis` has put it on its axis."""
     if pose.low_surfaces < LEAST_FLOOR:
-        return np.eye(3)
-    up = stood @ pose.up
+        return None
+    up = on_axis @ pose.up
     tilt = math.acos(min(up[2], 1))
     # The floor's own plane is more exact than the normals that the pose comes from.
     roughly = rotation_to_z(up)
-    floor = shape.floor(roughly @ stood)
+    floor = shape.floor(roughly @ on_axis)
     if floor is not None and floor.normal[2] > math.cos(2 * LEVEL):
         up = roughly.T @ floor.normal
         tilt = min(tilt, math.acos(min(up[2], 1)))  # both must show it
-    width, depth, height = shape.extent(roughly @ stood)
+    width, depth, height = shape.extent(roughly @ on_axis)
     # Across a whole storey, even a slight tilt lifts one end off the floor.
     if tilt < LEVEL and (max(width, depth) * tilt < 0.3 * height or tilt < LEVEL / 10):
-        return np.eye(3)
-    logger.info(f"{shape.name}: levelled by {math.degrees(math.acos(min(up[2], 1))):.1f} degrees.")
+        return None
     return rotation_to_z(up)

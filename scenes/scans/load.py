@@ -12,12 +12,11 @@ from ...utils.errors import InputError
 from ..tiles import ROOM
 from . import cleaning
 from .formats import read_array, read_points
-from .frame import Shape, as_transform, find_transform
-from .options import AXES, DEFAULTS, ScanOptions
-from .sampling import sample
+from .frame import Shape, as_transform, find_transform, stood
+from .options import DEFAULTS, ScanOptions
+from .sampling import sample, spread
 from .surface import fill_faces
 from .units import check_precision
-from .upright import rotation_to_z
 
 logger = logging.getLogger(__name__)
 
@@ -88,30 +87,33 @@ def load_scan(
     if notes := [f"{n:,} {reason}" for n, reason in zip(dropped, reasons, strict=True) if n]:
         logger.info(f"{name}: kept {len(xyz):,} points, and dropped {', '.join(notes)}.")
 
-    if labelled:
-        transform = as_transform(rotation_to_z(np.array(AXES[up])), metres or 1.0)
-    else:
-        confidence = partial(_judge_middle, judge, xyz, scale) if judge else None
-        transform = find_transform(Shape(xyz, metres, scale, name), options, up, confidence)
-    if transform is not None:
-        xyz = xyz @ transform[:3, :3].T
     non_finite, strays, floating, thinned = dropped
-    return Scan(
+    scan = Scan(
         xyz=xyz,
         colors=colors,
-        transform=transform,
         rows=rows,
         non_finite=non_finite,
         strays=strays,
         floating=floating,
         thinned=thinned,
     )
+    if labelled:
+        return _moved(scan, as_transform(stood(up), metres or 1.0))
+    confidence = partial(_judge_middle, judge, scan, scale) if judge else None
+    return _moved(scan, find_transform(Shape(xyz, metres, scale, name), options, up, confidence))
 
 
-def _judge_middle(judge: Judge, xyz: np.ndarray, scale: float, matrix: np.ndarray) -> float:
+def _moved(scan: Scan, transform: np.ndarray | None) -> Scan:
+    if transform is None:
+        return scan
+    return replace(scan, xyz=scan.xyz @ transform[:3, :3].T, transform=transform)
+
+
+def _judge_middle(judge: Judge, scan: Scan, scale: float, matrix: np.ndarray) -> float:
     """The verdict on a room's worth of points, turned and scaled by the (3, 3) matrix."""
-    axes = matrix @ sample(xyz, JUDGED_POINTS)
-    few = sample(axes.T, 512)
-    middle = few[:, np.abs(few - np.median(few, axis=1, keepdims=True)).sum(axis=0).argmin()]
-    is_near = np.abs(axes - middle[:, None]).max(axis=0) < ROOM / 2 * scale
-    return judge(Scan(xyz=axes.T[is_near]))
+    xyz = _moved(Scan(xyz=spread(scan.xyz, JUDGED_POINTS)), as_transform(matrix, 1.0)).xyz
+    if max(np.ptp(values) for values in xyz.T) > ROOM * scale:
+        few = sample(xyz, 512)
+        middle = few[:, np.abs(few - np.median(few, axis=1, keepdims=True)).sum(axis=0).argmin()]
+        xyz = xyz[np.abs(xyz - middle).max(axis=1) < ROOM / 2 * scale]
+    return judge(Scan(xyz=xyz))

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .sampling import cell_keys, sample, span
+from ..voxels import group, voxel_keys
+from .sampling import sample, span, spread
 
 NEIGHBOURS = 12
+PATCHES = 1000
 PARALLEL = math.cos(math.radians(15))
 
 
@@ -19,25 +21,27 @@ class Patches(NamedTuple):
 
 
 def find_patches(xyz: np.ndarray) -> Patches:
-    axes = sample(xyz, 30_000)
-    axes -= np.median(axes, axis=1, keepdims=True)
-    patches = patches_at(axes, cells=5000)
+    xyz = spread(xyz, 30_000)
+    patches = patches_at(xyz, cells=5000)
     # Noise that is as thick as a patch is wide hides every plane, so look again more coarsely.
-    return patches if patches.normals.any(axis=1).mean() > 0.3 else patches_at(axes, cells=500)
+    return patches if patches.normals.any(axis=1).mean() > 0.3 else patches_at(xyz, cells=500)
 
 
-def patches_at(axes: np.ndarray, cells: int) -> Patches:
+def patches_at(xyz: np.ndarray, cells: int) -> Patches:
     # One point a cell, so that area counts and density does not. Surfaces fill cells in inverse
     # proportion to the square of their edge, which gives the edge for a wanted number.
-    low, high = span(axes)
+    low, high = span(sample(xyz, 2048))
     edge = float((high - low).max()) / math.sqrt(cells / 3) or 1.0
-    edge *= math.sqrt(len(np.unique(cell_keys(axes, low, edge))) / cells)
-    _, cell, counts = np.unique(cell_keys(axes, low, edge), return_inverse=True, return_counts=True)
-    points = np.stack([np.bincount(cell, values) / counts for values in axes], axis=1)
-    points = points[counts >= counts.mean() / 10]  # or noise would weigh as much as a surface
+    edge *= math.sqrt(len(group(voxel_keys(xyz, low, edge)).keys) / cells)
+    voxels = group(voxel_keys(xyz, low, edge))
+    counts = voxels.counts()
+    points = np.stack([np.bincount(voxels.of_points, values) / counts for values in xyz.T], axis=1)
+    # In the grid's order, a sample of them covers the scan evenly, and does not follow its rows.
+    order = voxels.keys.argsort()
+    points = points[order[counts[order] >= counts.mean() / 10]]  # or noise would weigh as a surface
 
-    centers = sample(points, 2000).T
-    variances, directions = principal_axes(points[nearest_rows(points, centers)])
+    centers = spread(points, PATCHES)
+    variances, directions = principal_axes(points.take(nearest_rows(points, centers), axis=0))
     is_flat = variances[:, 0] < 0.25 * variances[:, 1]
     return Patches(centers, directions[:, :, 0] * is_flat[:, None])
 
@@ -46,12 +50,13 @@ def nearest_rows(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """(P, K) rows of the points that are nearest each of P centres."""
     from scipy.spatial import KDTree
 
-    return KDTree(points).query(centers, range(1, min(NEIGHBOURS, len(points)) + 1))[1]
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)  # is used only once
+    return tree.query(centers, range(1, min(NEIGHBOURS, len(points)) + 1))[1]
 
 
 def principal_axes(neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For (P, K, 3) points, (P, 3) rising variances and their (P, 3, 3) directions as columns."""
-    offsets = neighbours - neighbours.mean(axis=1, keepdims=True)
+    offsets = neighbours - np.einsum("pkc->pc", neighbours)[:, None] / neighbours.shape[1]
     return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
 
 
@@ -69,7 +74,7 @@ def main_directions(normals: np.ndarray) -> np.ndarray:
 
 
 def commonest(normals: np.ndarray) -> np.ndarray:
-    tried = normals[:: len(normals) // 200 + 1]
+    tried = normals[:: len(normals) // 100 + 1]
     best = tried[(np.abs(tried @ normals.T) > PARALLEL).sum(axis=1).argmax()]
     near = normals[np.abs(normals @ best) > PARALLEL]
     return np.linalg.eigh(near.T @ near)[1][:, 2]

@@ -1,0 +1,106 @@
+"""Grouping points by the cube of a grid that holds them, in time that follows their number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..utils.jit import compiled
+
+BITS = 20  # of a key, for each axis; the grid repeats after so many voxels
+EMPTY = -1
+
+
+class Voxels(NamedTuple):
+    """Numbered in the order of their first points."""
+
+    of_points: np.ndarray  # (N,) each point's voxel
+    firsts: np.ndarray  # (V,) each voxel's first point
+    keys: np.ndarray  # (V,)
+    table: np.ndarray  # open-addressed by key: a voxel's number, or EMPTY
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.of_points)
+
+    def with_neighbours(self, counts: np.ndarray) -> np.ndarray:
+        """(V,) the sum of each voxel's count and those of the 26 around it."""
+        sums = counts.copy()
+        _add_neighbours(self.keys, self.table, counts, sums)
+        return sums
+
+
+def voxel_keys(xyz: np.ndarray, origin: np.ndarray, edge: float) -> np.ndarray:
+    """(N,) an integer for the voxel of each of (N, 3) points."""
+    keys = np.empty(len(xyz), np.int64)
+    points = np.ascontiguousarray(xyz).view()
+    points.flags.writeable = False  # Numba would compile again for each other kind of array
+    _write_keys(points, np.array(origin, np.float64), float(edge), keys)
+    return keys
+
+
+def group(keys: np.ndarray, most: int | None = None) -> Voxels:
+    """Once there are `most` voxels, the points of any other count towards the last."""
+    most = min(len(keys), most or len(keys))
+    voxels = Voxels(
+        of_points=np.empty(len(keys), np.int32),
+        firsts=np.empty(most + 1, np.int64),
+        keys=np.zeros(most + 1, np.int64),
+        table=np.full(2 << most.bit_length(), EMPTY, np.int32),
+    )
+    found = _number(keys, *voxels)
+    return voxels._replace(firsts=voxels.firsts[:found], keys=voxels.keys[:found])
+
+
+@compiled(error_model="numpy")
+def _write_keys(xyz: np.ndarray, origin: np.ndarray, edge: float, keys: np.ndarray) -> None:
+    for row in range(len(xyz)):
+        key = 0
+        for axis in range(3):
+            place = np.floor((xyz[row, axis] - origin[axis]) / edge)
+            # Beyond this, as at NaN, a conversion to an integer is undefined.
+            key = (
+                key << BITS | int(place if abs(place) < 1e18 else 0) + 2 ** (BITS - 1) & 2**BITS - 1
+            )
+        keys[row] = key
+
+
+@compiled
+def _number(
+    point_keys: np.ndarray,
+    of_points: np.ndarray,
+    firsts: np.ndarray,
+    keys: np.ndarray,
+    table: np.ndarray,
+) -> int:
+    """Whether a point opens a voxel is a toss-up, so no branch depends on it."""
+    found, most = 0, len(keys) - 1
+    for row in range(len(point_keys)):
+        key = point_keys[row]
+        slot = _slot(key, keys, table)
+        known = table[slot]
+        keys[found], firsts[found] = key, row
+        is_new = (known == EMPTY) & (found < most)
+        table[slot] = known + is_new * (found + 1)
+        found += is_new
+        of_points[row] = known + (known == EMPTY) * found
+    return found
+
+
+@compiled
+def _add_neighbours(
+    keys: np.ndarray, table: np.ndarray, counts: np.ndarray, sums: np.ndarray
+) -> None:
+    for step in range(13):  # half of the neighbours, as each pair counts both ways
+        offset = (step // 9 - 1 << 2 * BITS) + (step // 3 % 3 - 1 << BITS) + step % 3 - 1
+        for voxel in range(len(keys)):
+            other = table[_slot(keys[voxel] + offset, keys, table)]
+            sums[voxel] += (other != EMPTY) * counts[other]
+            sums[other] += (other != EMPTY) * counts[voxel]
+
+
+@compiled(inline="always")
+def _slot(key: int, keys: np.ndarray, table: np.ndarray) -> int:
+    """Where the table holds the voxel with this key, or the free place for it."""
+    slot = key * 0x2545F4914F6CDD1D >> 32 & (len(table) - 1)
+    while (table[slot] != EMPTY) * (keys[table[slot]] ^ key):
+        slot = (slot + 1) & (len(table) - 1)
+    return slot

@@ -1,0 +1,33 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from votelab.scenes.inputs import InputConfig, sample_points
+from votelab.scenes.voxels import group, voxel_keys
+
+SEEDS = st.integers(0, 2**31)
+
+
+@given(SEEDS, st.integers(1, 400), st.sampled_from([0.05, 0.3, 9]))
+def test_voxels_group_and_count_as_their_indices_do(seed, count, edge):
+    xyz, origin = np.random.default_rng(seed).uniform(-1, 1, (count, 3)), np.array([0.1, 0, -0.2])
+    indices = np.floor((xyz - origin) / edge)
+    steps = np.abs(indices[:, None] - indices).max(axis=2)
+    voxels = group(voxel_keys(xyz, origin, edge))
+    assert np.array_equal(voxels.firsts[voxels.of_points], (steps == 0).argmax(axis=1))
+    assert (np.diff(voxels.firsts) > 0).all()
+    sums = voxels.with_neighbours(voxels.counts())
+    assert np.array_equal(sums[voxels.of_points], (steps <= 1).sum(axis=1))
+
+
+def test_voxels_beyond_the_limit_count_towards_the_last():
+    voxels = group(np.array([7, 3, 7, 9, 5, 3, 7]), most=2)
+    assert voxels.firsts.tolist() == [0, 1] and voxels.of_points.tolist() == [0, 1, 0, 1, 1, 1, 0]
+
+
+def test_a_small_view_is_padded_less_than_a_sparse_room_with_as_many_voxels():
+    config = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True)
+    sparse, rng = np.indices((50, 60, 1)).reshape(3, -1).T * 0.1, np.random.default_rng(0)
+    view = sparse.repeat(3, axis=0)
+    assert len(sample_points(view, config, 1, rng).xyz) == 6144
+    assert len(sample_points(sparse, config, 1, rng).xyz) == 16_384
