@@ -10,16 +10,21 @@ from .config import Schedule, TrainConfig
 from .datasets import Source
 
 SCHEDULE = Schedule(
+    # What is learnt grows with the rate times the steps, but what noise makes the network forget
+    # grows only with the rate times their root. So the run is slow and long.
+    learning_rate=0.0005,
     max_epoch=None,
-    scene_budget=1_000,
+    scene_budget=2_000,
     min_epochs=10,
+    # A new class starts from nothing in these layers, so they learn about as fast as from scratch.
+    output_rate=15.0,
     batch_size=4,
     optimizer="muon",
-    learning_rate=0.001,
-    output_rate=5.0,
     lr_schedule="cosine",
     lr_decay_steps=(),
     lr_decay_rates=(),
+    # The statistics of a few scans would replace those of thousands.
+    freeze_norms=True,
     bn_momentum=0.05,
     bn_decay_rate=1.0,
 )
@@ -29,8 +34,8 @@ def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> Trai
     """The weights' own network and input, learning gently. What is added starts as an identity."""
     assert weights is not None
     parts, added = flags_of(config.model), dict[str, Any]()
-    if weights.model.get("attention") == "none":
-        added["attention_gates"] = parts.get("attention", "none") != "none"
+    if parts.get("attention", "none") not in ("none", weights.model.get("attention")):
+        added["attention_gates"] = True
     if parts.get("relation") != weights.model.get("relation"):
         added["replace_objectness"] = False
     if not weights.inputs.use_color:

@@ -36,10 +36,10 @@ class _Mixture:
         if not name.startswith(PREFIX):
             return self._relabelled(self.scenes.read(name), self.scenes)
         number = epoch * len(self.scenes) + int(name.removeprefix(PREFIX))
-        room = self._relabelled(self.rooms[number % len(self.rooms)], self.rooms)
-        if room.colors is None:  # a network that takes colours must find these by shape
-            room = replace(room, colors=np.full(room.xyz.shape, 0.5, np.float32))
-        return room
+        room = self.rooms[number % len(self.rooms)]
+        if room.colors is None:
+            room = replace(room, colors=_random_colors(room, np.random.default_rng(number)))
+        return self._relabelled(room, self.rooms)
 
     def _relabelled(self, scene: Scene, origin: SceneSet) -> Scene:
         """In the mixture's classes. Those that its own set lacks are unlabelled."""
@@ -56,3 +56,9 @@ class _Mixture:
             instances=instances,
             labelled_classes=np.isin(np.arange(len(self.classes)), complete),
         )
+
+
+def _random_colors(room: Scene, rng: np.random.Generator) -> np.ndarray:
+    """One for each object, so that a network that takes colours goes on finding these by shape."""
+    objects = np.zeros(len(room.xyz), int) if room.instances is None else room.instances + 1
+    return rng.random((objects.max() + 1, 3), np.float32).take(objects, axis=0)

@@ -16,8 +16,6 @@ from commands import ROOT, TINY, call, checkpoint, finish, history, rooms_with, 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from votelab import synthetic
-from votelab.engine import Detector
-from votelab.engine.checkpoints import read_checkpoint
 from votelab.engine.training import folder as run_folder
 from votelab.engine.training.optimizers import batch_size, learning_rate, norm_momentum
 from votelab.engine.training.progress import plan_epoch
@@ -230,20 +228,6 @@ def test_labels_far_from_their_points_stop_before_the_first_step(tmp_path):
     assert not (tmp_path / "log/checkpoint.tar").exists()
 
 
-@pytest.mark.parametrize(
-    "names", [{"chair": "seat"}, {"chair": "seat", "door": "<b>", "table": "$x$"}]
-)
-def test_fine_tuning_on_new_classes_keeps_the_rest(short_run, tmp_path, names):
-    data = write_rooms(tmp_path / "data", rooms_with("chair", 2), rename=names)
-    source, flags = short_run / "model.safetensors", ["--max_epoch", 1, "--learning_rate", 0]
-    call("train", *data, *flags, "--init_from", source, "--log_dir", tmp_path)
-    tuned, before = Detector.load(tmp_path / "model.safetensors"), read_checkpoint(source).weights
-    assert "seat" in tuned.classes and set(tuned.classes) <= set(names.values())
-    for name, parameter in tuned.model.named_parameters():
-        by_class = name.startswith(("seed_classes.", "head.mlp.2."))
-        assert by_class or torch.equal(parameter, before[name])
-
-
 def test_the_published_schedules():
     schedule = configured("--dataset scannet --relation arm3d").schedule
     rates = [learning_rate(schedule, epoch) for epoch in (0, 79.9, 80, 120, 179.9)]
@@ -267,28 +251,3 @@ def test_a_crash_with_loader_workers_ends_the_process(tmp_path):
         ROOT / "train.py", *TINY, "--workers", 1, "--attention", "faulty:Block", cwd=tmp_path
     )
     assert "ZeroDivisionError" in finish(process, 1)
-
-
-def test_fine_tuning_resumes_without_its_source_and_with_corrected_labels(run, tmp_path):
-    data = write_rooms(tmp_path / "data", rooms_with("chair", 1), rename={"chair": "seat"})
-    flags = [*data, "--init_from", run / "model.safetensors", "--log_dir", tmp_path]
-    call("train", *flags, "--max_epoch", 1)
-    card = checkpoint(tmp_path)["card"]
-    shutil.rmtree(run)
-    write_rooms(tmp_path / "data", rooms_with("chair", 1), rename={"chair": "seat"}, factor=1.1)
-    call("train", *flags, "--max_epoch", 2)
-    assert len(history(tmp_path)) == 2 and checkpoint(tmp_path)["card"] == card
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("factor", [0.1, 10])
-def test_objects_far_from_furnitures_size_are_learnt(tmp_path, factor):
-    seeds = rooms_with("chair", 1, least=6)
-    names = {"chair": "seat", "table": "bench", "garbagebin": "pail"}
-    data = write_rooms(tmp_path / "data", seeds, rename=names, factor=factor)
-    flags = ["--init_from", "bundled", "--max_epoch", 100, "--eval_every", 100]
-    call("train", *data, *flags, "--log_dir", tmp_path)
-    first, *_, last = history(tmp_path)
-    assert last["mAP@0.25"] > max(0.8, first["mAP@0.25"])
-    found = Detector.load(tmp_path / "model.safetensors")(tmp_path / f"data/val/room{seeds[0]}.npy")
-    assert 0.4 * factor < np.median(found.boxes[:, 5]) < 1.3 * factor

@@ -19,6 +19,7 @@ from ..datasets import SOURCES, open_scenes
 log = logging.getLogger(__name__)
 
 LEAST_KEPT = 0.25  # of the initial weights: with less, they are for another network
+MOST_RESCALING = 2  # between the objects of one network
 REPLAY_ROOMS = 1_000_000  # so many that none comes twice
 
 
@@ -62,6 +63,7 @@ def _with_classes_of(initial: Card, card: Card, keep: bool) -> Card:
     if not keep and (known < 0).all():
         return card
     if keep:
+        _require_one_scale(card.scale / initial.scale)
         card = replace(card, oriented=card.oriented or initial.oriented, scale=initial.scale)
     # A size template's residuals mean the same only with the same template.
     their_sizes = np.array(initial.mean_sizes) * (card.scale / initial.scale)
@@ -74,6 +76,14 @@ def _with_classes_of(initial: Card, card: Card, keep: bool) -> Card:
         other_classes=tuple(theirs[row] for row in rest[len(kept) :]),
         mean_sizes=tuple(map(tuple, np.vstack([sizes, their_sizes[rest]]).tolist())),
     )
+
+
+def _require_one_scale(ratio: float) -> None:
+    if not 1 / MOST_RESCALING <= ratio <= MOST_RESCALING:
+        raise InputError(
+            f"These objects are {ratio:.2g} times the size of those that the weights know, and a "
+            "network finds objects of one scale. Leave out --keep_classes, and run both networks."
+        )
 
 
 def rehearsing(scenes: SceneSet, card: Card) -> SceneSet:
