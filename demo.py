@@ -1,7 +1,10 @@
 """Find furniture in scans, or in a simulated room; see --help."""
 
-from votelab.engine.cli import run
-from votelab.engine.demo import DemoOptions, demo
+from votelab.utils.startup import lasting_imports
+
+with lasting_imports():
+    from votelab.engine.cli import run
+    from votelab.engine.demo import DemoOptions, demo
 
 
 def main() -> None:

@@ -1,7 +1,10 @@
 """Score a checkpoint, or a folder of box files, on a data set; see --help."""
 
-from votelab.engine.cli import run
-from votelab.engine.evaluation import EvalOptions, evaluate
+from votelab.utils.startup import lasting_imports
+
+with lasting_imports():
+    from votelab.engine.cli import run
+    from votelab.engine.evaluation import EvalOptions, evaluate
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Pictures of a scan and its boxes. They are files, so no display is needed."""
 
 import io
+import math
 import warnings
 import zlib
 from collections import Counter
@@ -10,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from PIL import Image, ImageDraw, ImageFont
 
 from .boxes import EDGES, BoxSet, corners
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_POINTS = 150_000
@@ -30,15 +31,22 @@ CJK_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Arial Unicode MS"),
     *("Hiragino Sans", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
 )
-PIXELS = 600  # along a view's longer side
+PANEL, MARGIN, TITLE = 700, 20, 30  # pixels: a view's side, its border, and the title's height
+FINER = 2  # lines are drawn so many times larger and then reduced, which smooths them
+DASH = 6  # pixels
+
+Color = tuple[float, ...]
 
 
-def png(figure: "Figure") -> bytes:
+def png(picture: "Image.Image | Figure") -> bytes:
     """A letter that no installed font has is drawn as a box, without a warning."""
     file = io.BytesIO()
+    if isinstance(picture, Image.Image):
+        picture.save(file, format="png", compress_level=2)
+        return file.getvalue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure.savefig(file, format="png")
+        picture.savefig(file, format="png")
     return file.getvalue()
 
 
@@ -50,7 +58,25 @@ def fonts() -> list[str]:
     return ["DejaVu Sans", *sorted(set(CJK_FONTS) & set(get_font_names()))]
 
 
-def class_colors(*shown: BoxSet | None) -> dict[str, tuple[float, ...]]:
+def _font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """The font that has most of its letters. Only Matplotlib, slow to import, can find others."""
+    if text.isascii():
+        return _font(None, size)
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    files = [findfont(FontProperties(family=[family])) for family in fonts()]
+    best = max(
+        files, key=lambda file: sum(bool(get_font(file).get_char_index(ord(c))) for c in text)
+    )
+    return _font(best, size)
+
+
+@cache
+def _font(file: str | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size) if file is None else ImageFont.truetype(file, size)
+
+
+def class_colors(*shown: BoxSet | None) -> dict[str, Color]:
     """RGB from 0 to 1. A name prefers one colour, and takes the next if another has it."""
     places: dict[str, int] = {}
     uses = Counter[int]()
@@ -87,34 +113,25 @@ def draw_scene(
     truth: BoxSet | None = None,
     title: str = "",
     storey_cuts: Sequence[float] = (),
-) -> "Figure":
+) -> Image.Image:
     """Each storey from above and at an angle, the highest first. True boxes are dashed."""
-    from matplotlib.figure import Figure
-
     palette, storeys = class_colors(found, truth), np.digitize(xyz[:, 2], storey_cuts)
-    present = np.unique(storeys)[:MOST_STOREYS]
-    figure = Figure(figsize=(14, 7 * len(present)), dpi=100)
-    title = title.encode(errors="replace").decode()  # file names need not be UTF-8
-    figure.suptitle(title, y=1 - 0.02 / len(present), family=fonts(), parse_math=False)
-    for row, storey in enumerate(present):
-        rows = storeys == storey
+    present = np.flatnonzero(np.bincount(storeys))[:MOST_STOREYS]
+    picture = Image.new("RGB", (2 * PANEL, TITLE + PANEL * len(present)), "white")
+    _write(picture, (PANEL, 0.7 * TITLE), title, size=17, color="black")
+    for row, storey in enumerate(present[::-1]):
+        rows = np.flatnonzero(storeys == storey) if len(storey_cuts) else slice(None)
         points, tints = thinned(xyz[rows], None if colors is None else colors[rows], MOST_POINTS)
         shown = [
-            b.take(np.digitize(b.boxes[:, 2], storey_cuts) == storey) for b in (found, truth) if b
+            (boxes.take(np.digitize(boxes.boxes[:, 2], storey_cuts) == storey), boxes is truth)
+            for boxes in (found, truth)
+            if boxes
         ]
-        origin, below = np.median(points, axis=0), points[:, 2] <= ceiling_cut(points, shown)
-        for left, view in ((0.01, _view(0, 90)), (0.51, _view(25, 50))):
-            axes = figure.add_axes((left, (row + 0.01) / len(present), 0.48, 0.93 / len(present)))
-            _draw_points(axes, (points[below] - origin) @ view.T, tints[below])
-            for layer, boxes in enumerate(shown):
-                outlines = (corners(torch.tensor(boxes.boxes)).numpy() - origin) @ view[:2].T
-                dashed, captions = layer > 0 or not found, layer == 0 and left < 0.5
-                _draw_boxes(
-                    axes, outlines, boxes, [palette[n] for n in boxes.labels], dashed, captions
-                )
-            axes.autoscale()
-            axes.set_axis_off()
-    return figure
+        below = points[:, 2] <= ceiling_cut(points, [boxes for boxes, _ in shown])
+        for column, view in enumerate((_view(0, 90), _view(25, 50))):
+            panel = _draw_view(view, points[below], tints[below], shown, palette, column == 0)
+            picture.paste(panel, (column * PANEL, TITLE + row * PANEL))
+    return picture
 
 
 def _view(azimuth: float, elevation: float) -> np.ndarray:
@@ -125,40 +142,87 @@ def _view(azimuth: float, elevation: float) -> np.ndarray:
     return np.stack([right, np.cross(towards, right), towards])
 
 
-def _draw_points(axes: "Axes", points: np.ndarray, colors: np.ndarray) -> None:
-    """As an image in which the nearest point wins each pixel: far quicker than a scatter plot."""
-    low, high = np.quantile(points[:, :2], [0.001, 0.999], axis=0)
-    step = max(*(high - low), 1e-6) / PIXELS
-    order = np.argsort(points[:, 2])
-    pixels = np.floor((points[order, :2] - low) / step).astype(int)
-    width, height = ((high - low) / step).astype(int) + 1
-    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
-    dot = int(np.clip(PIXELS / len(points) ** 0.5 + 0.7, 1, 4))  # sparse points are drawn larger
-    spread = np.indices((dot, dot)).reshape(2, -1)
-    image = np.ones((height + dot, width + dot, 3))
-    rows, columns = pixels[inside, 1, None] + spread[0], pixels[inside, 0, None] + spread[1]
-    image[rows, columns] = colors[order[inside], None].clip(0, 1)
-    extent = (low[0], low[0] + (width + dot) * step, low[1], low[1] + (height + dot) * step)
-    axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")
+def _draw_view(
+    view: np.ndarray,
+    xyz: np.ndarray,
+    colors: np.ndarray,
+    shown: Sequence[tuple[BoxSet, bool]],
+    palette: dict[str, Color],
+    captions: bool,
+) -> Image.Image:
+    """Each set of boxes comes with whether it is dashed. Only the first gets captions."""
+    right, up, nearness = view @ xyz.T
+    outlines = [corners(torch.tensor(boxes.boxes)).numpy() @ view[:2].T for boxes, _ in shown]
+    bounds = np.quantile([right, up], [0.001, 0.999], axis=1)
+    bounds = np.concatenate([bounds, *(outline.reshape(-1, 2) for outline in outlines)])
+    middle = (bounds.min(axis=0) + bounds.max(axis=0)) / 2
+    zoom = np.array([1, -1]) * (PANEL - 2 * MARGIN) / max(np.ptp(bounds, axis=0).max(), 1e-6)
+    outlines = [(outline - middle) * zoom + PANEL / 2 for outline in outlines]
+
+    x, y = ((values - middle[i]) * zoom[i] + PANEL / 2 for i, values in enumerate((right, up)))
+    panel = _draw_points(x, y, nearness, colors)
+    panel = panel.resize((FINER * PANEL, FINER * PANEL), Image.Resampling.NEAREST)
+    for (boxes, dashed), outline in zip(shown, outlines, strict=True):
+        _draw_boxes(panel, outline, [palette[label] for label in boxes.labels], dashed)
+    panel = panel.reduce(FINER)
+    if captions and shown:
+        _draw_captions(panel, outlines[0].mean(axis=1), shown[0][0], palette)
+    return panel
+
+
+def _draw_points(
+    x: np.ndarray, y: np.ndarray, nearness: np.ndarray, colors: np.ndarray
+) -> Image.Image:
+    """The nearest point wins each pixel."""
+    dot = int(np.clip(PANEL / len(x) ** 0.5 + 0.3, 1, 4))  # sparse points are drawn larger
+    order = np.flatnonzero((np.minimum(x, y) >= 0) & (np.maximum(x, y) < PANEL - dot))
+    order = order[nearness[order].argsort()]
+    pixels = y[order].astype(int) * PANEL + x[order].astype(int)
+    owners = np.full(PANEL**2, -1)
+    owners[pixels[:, None] + [PANEL, 1] @ np.indices((dot, dot)).reshape(2, -1)] = order[:, None]
+    table = (255 * np.vstack([colors.clip(0, 1), (1, 1, 1)])).astype(np.uint8)
+    return Image.fromarray(table.take(owners, axis=0).reshape(PANEL, PANEL, 3))
 
 
 def _draw_boxes(
-    axes: "Axes",
-    outlines: np.ndarray,
-    boxes: BoxSet,
-    tints: list[tuple[float, ...]],
-    dashed: bool,
-    captions: bool,
+    panel: Image.Image, outlines: np.ndarray, tints: Sequence[Color], dashed: bool
 ) -> None:
-    from matplotlib.collections import LineCollection
+    """(M, 8, 2) corners in pixels, on a panel that is still `FINER`."""
+    pen = ImageDraw.Draw(panel)
+    for edges, tint in zip(FINER * outlines[:, np.array(EDGES)], tints, strict=True):
+        for start, stop in edges:
+            dashes = int(math.dist(start, stop) / (2 * FINER * DASH)) + 1 if dashed else 1
+            places = start + np.arange(2 * dashes)[:, None] / (2 * dashes - 1) * (stop - start)
+            for line in places.reshape(-1, 4).tolist():
+                pen.line(line, hex_color(tint), width=FINER * (1 if dashed else 2))
 
-    segments = outlines[:, np.array(EDGES)].reshape(-1, 2, 2)
-    lines = LineCollection(list(segments), colors=[tint for tint in tints for _ in EDGES])
-    lines.set(linestyle="--" if dashed else "-", linewidth=0.9 if dashed else 1.5)
-    axes.add_collection(lines)
-    for row, label in enumerate(boxes.labels[:MOST_CAPTIONS] if captions else ()):
+
+def _draw_captions(
+    panel: Image.Image, places: np.ndarray, boxes: BoxSet, palette: dict[str, Color]
+) -> None:
+    # The best come last, and so lie on top.
+    for row, label in reversed(list(enumerate(boxes.labels[:MOST_CAPTIONS]))):
         score = "" if boxes.scores is None else f" {boxes.scores[row]:.2f}"
-        x, y = outlines[row].mean(axis=0)
-        plate = {"facecolor": tints[row], "edgecolor": "none", "pad": 1, "alpha": 0.85}
-        caption = axes.text(x, y, label + score, bbox=plate, parse_math=False)
-        caption.set(color="white", size=8, ha="center", family=fonts())
+        plate = hex_color(palette[label])
+        _write(panel, tuple(places[row]), label[:80] + score, size=12, color="white", plate=plate)
+
+
+def _write(
+    picture: Image.Image,
+    middle: tuple[float, float],
+    text: str,
+    *,
+    size: int,
+    color: str,
+    plate: str | None = None,
+) -> None:
+    text = " ".join(text.encode(errors="replace").decode().split())  # file names need not be UTF-8
+    pen, font = ImageDraw.Draw(picture), _font_for(text, size)
+    if plate:
+        left, top, right, bottom = pen.textbbox(middle, text, font, anchor="mm")
+        pen.rectangle((left - 2, top - 2, right + 1, bottom + 1), plate)
+    pen.text(middle, text, color, font, anchor="mm")
+
+
+def hex_color(color: Color) -> str:
+    return "#" + bytes(round(255 * part) for part in color).hex()

@@ -11,7 +11,7 @@ import torch
 
 from ...scenes.scans import Scan
 from ...utils.boxes import EDGES, BoxSet, corners
-from ...utils.drawing import ceiling_cut, class_colors, thinned
+from ...utils.drawing import ceiling_cut, class_colors, hex_color, thinned
 from ...utils.files import write_text
 from ..inference import TileEvidence
 
@@ -71,7 +71,7 @@ def _boxes(
         {
             "label": label[:80],
             "score": 1 if boxes.scores is None else round(float(boxes.scores[row]), 3),
-            "color": "#" + bytes(int(255 * part) for part in palette[label]).hex(),
+            "color": hex_color(palette[label]),
             "corners": outline.round(3).tolist(),
         }
         for row, (label, outline) in enumerate(zip(boxes.labels, outlines, strict=False))

@@ -24,9 +24,20 @@ from ..inference import PUBLISHED, PostProcessing, Predictor
 from .folder import EvaluationFolder
 from .options import EvalOptions
 from .report import report_page, table_rows
-from .scoring import SceneViews, Scores, Truth, detect_in_set, judge
+from .scoring import (
+    SceneDetections,
+    SceneViews,
+    Scores,
+    Truth,
+    detect_in_set,
+    detect_in_workers,
+    judge,
+)
 
 log = logging.getLogger(__name__)
+
+SCENES_PER_WORKER = 24
+MOST_WORKERS = 8  # each holds its own scans in memory
 
 
 def evaluate(options: EvalOptions) -> dict[str, Any]:
@@ -75,13 +86,18 @@ def _score_checkpoint(
         )  # fmt: skip
 
     runs: list[Scores] = []
-    job, steps = SceneViews(scenes, card), options.protocol.steps(source)
-    workers = default_workers(device) if options.workers is None else options.workers
-    with closing(Loader([job], workers, device)) as loader:
+    views, steps = SceneViews(scenes, card), options.protocol.steps(source)
+    whole = SceneDetections(views, predictor, steps, options.hardware.backend)
+    workers = _default_workers(device, len(scenes)) if options.workers is None else options.workers
+    in_workers, batch_size = device.type == "cpu" and workers > 1, options.batch_size
+    with closing(Loader([whole if in_workers else views], workers, device)) as loader:
         for seed in range(options.seed, options.seed + options.repeats):
-            detected = detect_in_set(
-                predictor, job, loader, steps, seed=seed, batch_size=options.batch_size
-            )
+            if in_workers:
+                detected = detect_in_workers(whole, loader, seed=seed, batch_size=batch_size)
+            else:
+                detected = detect_in_set(
+                    predictor, views, loader, steps, seed=seed, batch_size=batch_size
+                )
             if options.save_predictions and not runs:
                 detected = folder.saving(detected, scenes)
             runs.append(Scores(scenes.classes, list(starmap(judge, detected))))
@@ -98,6 +114,14 @@ def _score_checkpoint(
         "seed": options.seed,
         "repeats": options.repeats,
     }  # fmt: skip
+
+
+def _default_workers(device: torch.device, scenes: int) -> int:
+    """On a CPU, one in place of each of PyTorch's threads, if there are scenes to repay them."""
+    if device.type != "cpu":
+        return default_workers(device)
+    workers = min(torch.get_num_threads(), scenes // SCENES_PER_WORKER, MOST_WORKERS)
+    return workers if workers > 1 else 0
 
 
 def _for_scoring(card: Card, options: EvalOptions) -> Card:

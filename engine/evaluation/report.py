@@ -4,18 +4,17 @@ import base64
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from itertools import cycle
+from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from ...scenes.scene import SceneSet
 from ...utils.boxes import BoxSet
-from ...utils.drawing import draw_scene, fonts, png
-from ...utils.metrics import OUTCOMES
+from ...utils.drawing import PALETTE, draw_scene, png
+from ...utils.metrics import OUTCOMES, Curve
 from .scoring import SceneResult, Scores
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 WORST_SCENES = 3
 MOST_CURVES = 48
@@ -24,7 +23,13 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto
 table { border-collapse: collapse } img { max-width: 100% }
 td, th { padding: .15rem .8rem; text-align: right; border-bottom: 1px solid #ddd }
 td:first-child, th:first-child { text-align: left } tr:last-child { font-weight: 600 }
+figure { display: inline-block; width: 11rem; margin: .4rem; text-align: center }
+svg { font-size: 8px; text-anchor: middle } path { fill: none; stroke-width: 1.2 }
 """
+AXES = '<path stroke="#ddd" d="M0 0H100V100H0ZM50 0V100M0 50H100"/>' + "".join(
+    f'<text x="{100 * tick}" y="111">{tick}</text><text x="-9" y="{103 - 100 * tick}">{tick}</text>'
+    for tick in (0, 0.5, 1)
+)
 
 
 def table_rows(metrics: dict[str, Any]) -> list[list[str]]:
@@ -75,7 +80,7 @@ def report_page(scenes: SceneSet, scores: Scores, metrics: dict[str, Any]) -> st
 <html lang="en"><meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>
 <h1>{title}</h1><p>{escape(about)}</p>
 {_table(table_rows(metrics))}
-<h2>Precision against recall</h2>{shown}{_image(_draw_curves(scores, thresholds))}
+<h2>Precision against recall</h2>{shown}{_curves(scores, thresholds)}
 <h2>Errors at IoU {iou}</h2>
 <p>Detections are counted from each class's best score threshold, the one with the highest F1.
 A <b>duplicate</b> fits an object that a better detection has. A <b>wrong class</b> fits an object
@@ -88,7 +93,7 @@ The rest are <b>background</b>. An object that no counted detection gets right i
 """
 
 
-def draw_result(scenes: SceneSet, result: SceneResult, cuts: np.ndarray | float) -> "Figure":
+def draw_result(scenes: SceneSet, result: SceneResult, cuts: np.ndarray | float) -> Image:
     """A scene with its truth, and its detections from one score threshold or from each class's."""
     scene, best = scenes[result.scene], result.best
     found = best.take(best.scores >= np.broadcast_to(cuts, len(scenes.classes))[best.class_ids])
@@ -100,26 +105,26 @@ def _count(outcomes: Counter[tuple[int, str]], kind: str) -> int:
     return sum(count for (_, outcome), count in outcomes.items() if outcome == kind)
 
 
-def _draw_curves(scores: Scores, thresholds: Sequence[float]) -> "Figure":
-    from matplotlib.figure import Figure
+def _curves(scores: Scores, thresholds: Sequence[float]) -> str:
+    """A legend, and a chart for each class."""
+    curves, colors = scores.curves(thresholds[0]), dict(zip(thresholds, cycle(PALETTE)))
+    legend = ", ".join(f'<b style="color: #{color}">IoU {t}</b>' for t, color in colors.items())
+    charts = []
+    for label in sorted(sorted(curves, key=lambda label: -curves[label].objects)[:MOST_CURVES]):
+        lines = "".join(_stairs(scores.curves(t)[label], color) for t, color in colors.items())
+        charts.append(
+            f"<figure><figcaption>{escape(scores.classes[label])}</figcaption>"
+            f'<svg viewBox="-16 -5 121 118">{AXES}{lines}</svg></figure>'
+        )
+    return f"<p>{legend}</p>{''.join(charts)}"
 
-    curves = scores.curves(thresholds[0])
-    labels = sorted(sorted(curves, key=lambda label: -curves[label].objects)[:MOST_CURVES])
-    rows = -(-len(labels) // 6)
-    figure = Figure(figsize=(12, 2 * rows + 0.3), dpi=100)
-    figure.subplots_adjust(0.04, 0.15 / rows, 0.99, 1 - 0.15 / rows, 0.25, 0.4)
-    for place, label in enumerate(labels, start=1):
-        axes = figure.add_subplot(rows, 6, place, xlim=(0, 1.02), ylim=(0, 1.05))
-        axes.set(xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
-        axes.set_title(scores.classes[label], size=10, family=fonts(), parse_math=False)
-        for threshold in thresholds:
-            curve = scores.curves(threshold)[label]
-            rises = np.diff(curve.recall, prepend=0) > 0
-            recall, precision = curve.recall[rises], curve.envelope[rises]
-            axes.stairs(precision, np.append(0, recall), label=f"IoU {threshold}", linewidth=1.5)
-        if place == 1:
-            axes.legend(fontsize=8, loc="lower left")
-    return figure
+
+def _stairs(curve: Curve, color: str) -> str:
+    """The envelope, with a corner wherever it falls."""
+    falls = np.diff(curve.envelope, append=-1) < 0
+    corners = zip(100 * curve.recall[falls], 100 - 100 * curve.envelope[falls], strict=True)
+    steps = "".join(f"V{y:.1f}H{x:.1f}" for x, y in corners)
+    return f'<path stroke="#{color}" d="M0 100{steps}V100"/>'
 
 
 def _table(rows: list[list[str]]) -> str:
@@ -130,5 +135,5 @@ def _table(rows: list[list[str]]) -> str:
     return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
-def _image(figure: "Figure") -> str:
-    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(png(figure)).decode()}">'
+def _image(picture: Image) -> str:
+    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(png(picture)).decode()}">'

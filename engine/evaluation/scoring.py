@@ -1,13 +1,14 @@
 """Running a network over a data set, and its scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import tee
+from itertools import chain, tee
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...pointnet2 import Backend, use_backend
 from ...scenes.loading import Loader
 from ...scenes.scene import Scene, SceneSet
 from ...scenes.tiles import WHOLE, split_into_tiles
@@ -74,12 +75,55 @@ def detect_in_set(
 ) -> Iterator[tuple[Truth, BoxSet]]:
     """This process's share of the scenes, each with its boxes in its own frame and classes."""
     mine = [(number, seed) for number in processes.share(len(job.scenes))]
-    for_truth, for_views = tee(loader.map(job, mine))
+    prepared = loader.map(job, mine)
+    return _counted(_detected(predictor, prepared, steps, batch_size), len(mine))
+
+
+@dataclass(frozen=True)
+class SceneDetections:
+    """A job for workers that run the network too.
+
+    On a CPU, a scene on each core is faster than all cores on one scene.
+    """
+
+    views: SceneViews
+    predictor: Predictor
+    steps: PostProcessing
+    backend: Backend
+
+    def __call__(self, batch: Sequence[tuple[int, int]]) -> list[tuple[Truth, BoxSet]]:
+        with use_backend(self.backend):  # a worker that was not forked knows nothing of the flag
+            return list(_detected(self.predictor, map(self.views, batch), self.steps, len(batch)))
+
+
+def detect_in_workers(
+    job: SceneDetections, loader: Loader, *, seed: int, batch_size: int
+) -> Iterator[tuple[Truth, BoxSet]]:
+    """What `detect_in_set` gives."""
+    mine = [(number, seed) for number in processes.share(len(job.views.scenes))]
+    batches = [mine[start : start + batch_size] for start in range(0, len(mine), batch_size)]
+    return _counted(chain.from_iterable(loader.map(job, batches)), len(mine))
+
+
+def _detected(
+    predictor: Predictor,
+    prepared: Iterable[tuple[Truth, list[View]]],
+    steps: PostProcessing,
+    batch_size: int,
+) -> Iterator[tuple[Truth, BoxSet]]:
+    for_truth, for_views = tee(prepared)
     located = predictor.locate((views for _, views in for_views), steps, batch_size=batch_size)
-    with processes.progress_bar("scoring", len(mine)) as bar:
-        for (truth, _), found in zip(for_truth, located, strict=True):
-            found = found.with_classes(job.scenes.classes)
-            yield truth, replace(found, transform=truth.objects.transform)
+    for (truth, _), found in zip(for_truth, located, strict=True):
+        found = found.with_classes(truth.objects.classes)
+        yield truth, replace(found, transform=truth.objects.transform)
+
+
+def _counted(
+    detected: Iterable[tuple[Truth, BoxSet]], total: int
+) -> Iterator[tuple[Truth, BoxSet]]:
+    with processes.progress_bar("scoring", total) as bar:
+        for one in detected:
+            yield one
             bar.update()
 
 
