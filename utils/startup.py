@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,4 +20,11 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-        atexit.register(gc.freeze)
+        atexit.register(_before_exit)
+
+
+def _before_exit() -> None:
+    if "triton" in sys.modules:  # its bindings would print a warning for each object that is left
+        gc.unfreeze()
+    else:
+        gc.freeze()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import tyro
 
 from ... import synthetic
@@ -29,6 +30,7 @@ from .viewer import write_page
 log = logging.getLogger(__name__)
 
 SIMULATED_ROOM = 109  # odd seeds are never trained on
+WORTH_THREADS = 1_000_000  # points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,15 +107,29 @@ def _within_memory(path: Path) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """More threads would save a room milliseconds, and their kernels take seconds to compile."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None:
     """No path: a simulated room."""
     if path is None:
         scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
     else:
-        scan = detector.read(path, options.reading)
+        with _threads(1):
+            scan = detector.read(path, options.reading)
         truth = read_truth(options.labels, path, scan, options.reading) if options.labels else None
     evidence: list[TileEvidence] = []
-    found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
+    is_small = len(scan.xyz) * options.passes < WORTH_THREADS
+    with _threads(1 if is_small else torch.get_num_threads()):
+        found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
     with claim_outputs(options.dump_dir, path, options.labels) as outputs:
         _write(outputs, scan, found, truth, evidence, detector.card.scale)
 
