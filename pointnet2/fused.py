@@ -29,6 +29,7 @@ from .layers import MLP
 WIDTH_STEP = 32  # kernels take widths that are multiples of this
 MOST_WIDTH = 256
 MOST_NEIGHBOURS = 128
+CPU_HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
 
 class Case(NamedTuple):
@@ -57,7 +58,7 @@ def abstract(
         return None
     with torch.autocast(xyz.device.type, enabled=False):
         weight = mlp.layers()[0].linear.weight
-        first = _first_layer(weight, xyz, features.float(), centres, radius, case)
+        first = _first_layer(weight, xyz, features, centres, radius, case)
         pooled = _three_layers(backend, neighbours, first, mlp, case)
     return pooled.unflatten(0, centres.shape[:2])
 
@@ -84,17 +85,20 @@ def _first_layer(
     weight = torch.cat([weight[:, :3] / radius, weight[:, 3:]], dim=1).T  # (3 + F, C1)
     if case.narrow:
         centres = torch.nn.functional.pad(centres, (0, features.shape[2]))
-        return [torch.cat([xyz, features], dim=2), centres, weight.contiguous()]
+        return [torch.cat([xyz, features.float()], dim=2), centres, weight.contiguous()]
     # Positions are subtracted only after the map, so they are kept small first.
     origin = centres[:, :1].detach()
-    return [torch.cat([xyz - origin, features], dim=2) @ weight, (centres - origin) @ weight[:3]]
+    # On a CPU this map is a tenth of the layer's work, so features take the lower precision too.
+    dtype = torch.bfloat16 if case.bfloat16 and xyz.is_cpu and CPU_HAS_BFLOAT16 else torch.float32
+    mapped = features.to(dtype) @ weight[3:].to(dtype)
+    source = torch.addmm(mapped.flatten(0, 1).float(), (xyz - origin).flatten(0, 1), weight[:3])
+    return [source.view(mapped.shape), (centres - origin) @ weight[:3]]
 
 
 def _three_layers(
     backend: str, neighbours: Tensor, first: list[Tensor], mlp: MLP, case: Case
 ) -> Tensor:
-    # Numba's kernels compute in float32 at any precision.
-    dtype = torch.bfloat16 if case.bfloat16 and backend == "triton" else torch.float32
+    dtype = torch.bfloat16 if case.bfloat16 else torch.float32
     _, second, third = mlp.layers()
     norm1, norm2, norm3 = (layer.norm for layer in mlp.layers())
     weight2 = second.linear.weight.T.contiguous()
@@ -113,8 +117,9 @@ def _three_layers(
     act1 = norm1.activation(operators.first_moments(backend, balls, first), rows)
     z2, moments = operators.hidden(backend, balls, first, act1, weight2, dtype)
 
-    # Rows are moved close to their mean before they are squared, which keeps float32 enough.
-    origin = norm2.bias.detach().relu()
+    # Rows are moved close to their mean before they are squared, which keeps float32 enough. Half
+    # of their values then equal -origin, so rounding it later would shift them all one way.
+    origin = norm2.bias.detach().relu().to(dtype).float()
     scale, shift, floor = norm2.activation(moments, rows)
     act2 = torch.stack([scale, shift - origin, floor - origin])
     best, _, total, gram = operators.pool(backend, balls, z2, act2, weight3)

@@ -13,9 +13,11 @@ from .ops import ball_query, blend_rows, gather_rows, grouping_operation, three_
 class SetAbstraction(nn.Module):
     """Describe the ball around each centre: an MLP on every neighbour, then the maximum."""
 
-    def __init__(self, channels: int, widths: Sequence[int], radius: float, slots: int) -> None:
+    def __init__(
+        self, channels: int, widths: Sequence[int], radius: float, num_neighbours: int
+    ) -> None:
         super().__init__()
-        self.radius, self.num_neighbours = radius, slots
+        self.radius, self.num_neighbours = radius, num_neighbours
         self.mlp = MLP(3 + channels, *widths)
 
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The fused layer's passes on tensors: their buffers, and the sums over threads.
 
-They compute in float32, which is the only `dtype` that they are given.
+z2, its gradient and the operands of the products may be bfloat16. Sums, weights' gradients and the
+first layer, which holds the positions, never are.
 """
 
 import numpy as np
@@ -9,15 +10,23 @@ from torch import Tensor
 
 from ..first_layer import FirstLayer
 from . import passes
-from .balls import Balls, pack_balls, scenes_of_copies, unpack_balls
-from .passes import Arrays
-from .products import padded
+from .balls import Arrays, Balls, first_scene, pack_balls, unpack_balls
+from .products import LINE, right_operand
+from .vectors import HAS_BFLOAT16
+
+
+def row_dtype(wanted: torch.dtype) -> torch.dtype:
+    """The precision that the rows are given: bfloat16 only where it is the faster one."""
+    return wanted if HAS_BFLOAT16 else torch.float32
 
 
 def first_moments(packed: list[Tensor], inputs: list[Tensor]) -> Tensor:
-    balls, arrays = unpack_balls(packed), _arrays(FirstLayer(*inputs))
-    moments = _sums(balls, 2, arrays[2].shape[1])
-    passes.first_moments(balls, arrays, moments)
+    balls, first = unpack_balls(packed), FirstLayer(*inputs)
+    if first.weight is not None:
+        (total, gram), weight = _input_moments(balls, first), first.weight.double()
+        return torch.stack([total @ weight, (gram @ weight * weight).sum(dim=0)])
+    moments = _sums(balls, 2, first.source.shape[2])
+    passes.first_moments(balls, _arrays(first), moments)
     return moments.sum(dim=0)
 
 
@@ -25,6 +34,9 @@ def first_moments_backward(
     packed: list[Tensor], inputs: list[Tensor], d_moments: Tensor
 ) -> list[Tensor]:
     balls, first = unpack_balls(packed), FirstLayer(*inputs)
+    if first.weight is not None:
+        (total, gram), weight = _input_moments(balls, first), first.weight.double()
+        return [(total[:, None] * d_moments[0] + 2 * gram @ weight * d_moments[1]).float()]
     d_first = _empty_gradients(balls, first)
     passes.first_moments_backward(balls, _arrays(first), d_moments.float(), d_first)
     return _joined_gradients(balls, first, d_first)
@@ -34,8 +46,9 @@ def hidden(
     packed: list[Tensor], inputs: list[Tensor], act: Tensor, weight: Tensor, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     balls, first = unpack_balls(packed), FirstLayer(*inputs)
-    z2, moments = _per_row(balls, weight.shape[1]), _sums(balls, 2, weight.shape[1])
-    passes.hidden(balls, _arrays(first), act, padded(weight), z2, moments)
+    z2 = _per_row(balls, weight.shape[1], row_dtype(dtype))
+    moments = _sums(balls, 2, weight.shape[1])
+    passes.hidden(balls, _arrays(first), act, right_operand(weight, z2.dtype), z2, moments)
     return z2, moments.sum(dim=0)
 
 
@@ -51,19 +64,18 @@ def hidden_backward(
     balls, first = unpack_balls(packed), FirstLayer(*inputs)
     d_act, d_weight = _sums(balls, *act.shape), _sums(balls, *weight.shape).float()
     d_first = _empty_gradients(balls, first)
-    given = act, padded(weight.T), z2, d_z2, d_moments.float()
+    given = act, right_operand(weight.T, z2.dtype), z2, d_z2, d_moments.float()
     passes.hidden_backward(balls, _arrays(first), *given, d_act, d_weight, d_first)
     return [d_act.sum(0).float(), d_weight.sum(0), *_joined_gradients(balls, first, d_first)]
 
 
 def pool(packed: list[Tensor], z2: Tensor, act: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
     balls, (inputs, outputs) = unpack_balls(packed), weight.shape
-    best = z2.new_empty(len(balls.starts) - 1, outputs)
+    best = weight.new_empty(len(balls.starts) - 1, outputs)
     winners = torch.empty_like(best, dtype=torch.uint8)
-    total, gram = _sums(balls, inputs), _sums(balls, inputs, inputs)
-    passes.pool(balls, z2, act, padded(weight), best, winners, total, gram)
-    upper = gram.sum(dim=0).triu()
-    return best, winners, total.sum(dim=0), upper + upper.triu(1).T
+    total, gram = _sums(balls, 1, inputs), _sums(balls, inputs, inputs)
+    passes.pool(balls, z2, act, right_operand(weight, z2.dtype), best, winners, total, gram)
+    return best, winners, total.sum(dim=(0, 1)), _mirrored(gram.sum(dim=0))
 
 
 def pool_backward(
@@ -77,9 +89,9 @@ def pool_backward(
     d_gram: Tensor,
 ) -> list[Tensor]:
     balls = unpack_balls(packed)
-    d_z2, d_act = _per_row(balls, z2.shape[1]), _sums(balls, *act.shape)
+    d_z2, d_act = _per_row(balls, z2.shape[1], z2.dtype), _sums(balls, *act.shape)
     d_columns = _sums(balls, *weight.T.shape).float()
-    given = d_best, d_total.float(), padded(d_gram + d_gram.T)
+    given = d_best, d_total.float()[None], right_operand(d_gram + d_gram.T, z2.dtype)
     columns = weight.T.contiguous()
     passes.pool_backward(balls, z2, act, columns, winners, *given, d_z2, d_act, d_columns)
     return [d_z2, d_act.sum(dim=0).float(), d_columns.sum(dim=0).T]
@@ -97,17 +109,33 @@ def infer(
     first = FirstLayer(*inputs)
     balls = unpack_balls([neighbours, *pack_balls(neighbours, first.source.shape[1])])
     best = weight3.new_empty(len(balls.starts) - 1, weight3.shape[1])
-    passes.infer(balls, _arrays(first), act1, padded(weight2), act2, padded(weight3), best)
+    weight2, weight3 = (right_operand(weight, row_dtype(dtype)) for weight in (weight2, weight3))
+    passes.infer(balls, _arrays(first), act1, weight2, act2, weight3, best)
     return best
+
+
+def _input_moments(balls: Balls, first: FirstLayer) -> tuple[Tensor, Tensor]:
+    """The sum and the Gram matrix of narrow inputs. z1's moments follow from these few numbers."""
+    width = first.source.shape[2]
+    total, gram = _sums(balls, width), _sums(balls, width, width)
+    passes.input_moments(balls, _arrays(first), total, gram)
+    return total.sum(dim=0), _mirrored(gram.sum(dim=0))
+
+
+def _mirrored(upper: Tensor) -> Tensor:
+    return upper.triu() + upper.triu(1).T
 
 
 def _sums(balls: Balls, *shape: int) -> Tensor:
     return torch.zeros(balls.tasks, *shape, dtype=torch.float64)
 
 
-def _per_row(balls: Balls, width: int) -> Tensor:
+def _per_row(balls: Balls, width: int, dtype: torch.dtype) -> Tensor:
     # NumPy asks for huge pages, which are far cheaper to touch for the first time.
-    return torch.from_numpy(np.empty((len(balls.point), width), np.float32))
+    size, line = len(balls.point) * width * dtype.itemsize, 4 * LINE
+    memory = np.empty(size + line, np.uint8)
+    aligned = memory[-memory.ctypes.data % line :][:size]
+    return torch.from_numpy(aligned).view(dtype).view(-1, width)
 
 
 def _arrays(first: FirstLayer) -> Arrays:
@@ -120,7 +148,7 @@ def _empty_gradients(balls: Balls, first: FirstLayer) -> Arrays:
     scenes, points, width = first.source.shape
     shapes: list[tuple[int, ...]]
     if first.weight is None:
-        copies = scenes + balls.tasks - 1
+        copies = scenes + balls.tasks
         shapes = [(copies * points, width), (len(balls.starts) - 1, width), (balls.tasks, 0, width)]
     else:
         shapes = [(0, 0), (0, 0), (balls.tasks, *first.weight.shape)]
@@ -131,7 +159,7 @@ def _joined_gradients(balls: Balls, first: FirstLayer, d_first: Arrays) -> list[
     d_source, d_centres, d_weight = map(torch.from_numpy, d_first)
     if first.weight is not None:
         return [d_weight.sum(dim=0)]
-    owners = torch.from_numpy(scenes_of_copies(balls))
-    copies = d_source.view(len(owners), *first.source.shape[1:])
-    joined = torch.zeros_like(first.source).index_add_(0, owners, copies)
-    return [joined, d_centres.view_as(first.centres)]
+    d_source = d_source.view(-1, *first.source.shape[1:])
+    for task in range(balls.tasks):
+        d_source[first_scene(balls, task)] += d_source[balls.scenes + task]
+    return [d_source[: balls.scenes], d_centres.view_as(first.centres)]

@@ -7,9 +7,12 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .launch import contracted, exact, share, thread_count
+from .launch import borrowing, exact, share, thread_count
 from .products import multiply
 from .rows import TILE
+from .vectors import LANES, add_to, floats, load, store
+
+Arrays = tuple[ndarray, ...]  # those of a `FirstLayer`, or their gradients
 
 
 class Balls(NamedTuple):
@@ -71,64 +74,72 @@ def tiles_of(balls: Balls, task: int) -> range:
     return range(start, stop)
 
 
-@exact
+@borrowing
 def rows_of(balls: Balls, tile: int) -> tuple[int, int]:
-    """A tile's first row, and how many it has."""
-    at = balls.starts[balls.tiles[tile]]
-    return at, balls.starts[balls.tiles[tile + 1]] - at
+    """Where a tile's rows start and stop."""
+    return balls.starts[balls.tiles[tile]], balls.starts[balls.tiles[tile + 1]]
 
 
-@contracted
-def gather(
-    balls: Balls, first: tuple[ndarray, ...], at: int, count: int, inputs: ndarray, z1: ndarray
-) -> None:
+@borrowing
+def gather_inputs(balls: Balls, first: Arrays, tile: int, inputs: ndarray) -> None:
+    """Write a tile of narrow inputs, transposed: each channel is a row of `inputs`."""
+    source, centres, _ = first
+    at, stop = rows_of(balls, tile)
+    points, owners = balls.point[at:stop], balls.ball[at:stop]
+    for c in range(source.shape[1]):
+        for i in range(stop - at):
+            inputs[c, i] = source[points[i], c] - centres[owners[i], c]
+
+
+@borrowing
+def gather(balls: Balls, first: Arrays, tile: int, inputs: ndarray, z1: ndarray) -> None:
     """Write a tile of z1, by way of `inputs` if the first layer has a weight."""
     source, centres, weight = first
-    width = source.shape[1]
-    target = inputs if len(weight) else z1
-    for i in range(count):
+    (at, stop), (narrow, width) = rows_of(balls, tile), weight.shape
+    if narrow:
+        gather_inputs(balls, first, tile, inputs)
+        multiply(inputs[:narrow, : stop - at].T, weight, z1, False)
+        return
+    for i in range(stop - at):
         point, ball = balls.point[at + i], balls.ball[at + i]
-        for c in range(width):
-            target[i, c] = source[point, c] - centres[ball, c]
-    if len(weight):
-        multiply(inputs[:count, :width], weight, z1[:count, : weight.shape[1]], False)
+        for c in range(0, width, LANES):
+            store(z1, i, c, load(source, point, c) - load(centres, ball, c))
 
 
-@contracted
+@borrowing
 def scatter(
-    balls: Balls,
-    d_first: tuple[ndarray, ...],
-    at: int,
-    count: int,
-    inputs: ndarray,
-    d_z1: ndarray,
-    task: int,
+    balls: Balls, d_first: Arrays, tile: int, inputs: ndarray, d_z1: ndarray, task: int
 ) -> None:
     """The backward of `gather`.
 
-    Two tasks may work on one scene, so each adds to `d_source` as many scenes further on as its
-    number. Tasks take scenes in order, so no two of them meet.
+    A task may start in the scene where the one before it ends. So `d_source` has a spare scene for
+    each task after the real ones, which takes the place of the task's first.
     """
     d_source, d_centres, d_weight = d_first
-    _, narrow, width = d_weight.shape
+    (at, stop), (_, narrow, width) = rows_of(balls, tile), d_weight.shape
     if narrow:
-        multiply(inputs[:count, :narrow].T, d_z1[:count, :width], d_weight[task][:, :width], True)
+        multiply(inputs[:narrow, : stop - at], d_z1[: stop - at, :width], d_weight[task], True)
         return
-    points_per_scene = len(d_source) // (balls.scenes + balls.tasks - 1)
-    for i in range(count):
-        point = balls.point[at + i] + np.int64(task) * points_per_scene
-        ball = balls.ball[at + i]
-        for c in range(width):
-            d_source[point, c] += d_z1[i, c]
-            d_centres[ball, c] -= d_z1[i, c]
+    scene, shift = _scene_of(balls, tile), 0
+    if scene == first_scene(balls, task):
+        shift = (balls.scenes + np.int64(task) - scene) * (
+            len(d_source) // (balls.scenes + balls.tasks)
+        )
+    for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
+        for c in range(0, width, LANES):
+            d_centre = floats(0)
+            for row in range(balls.starts[ball], balls.starts[ball + 1]):
+                gradient = load(d_z1, row - at, c)
+                add_to(d_source, balls.point[row] + shift, c, gradient)
+                d_centre -= gradient
+            store(d_centres, ball, c, d_centre)
 
 
-@exact
-def scenes_of_copies(balls: Balls) -> ndarray:
-    """Which scene each part of the `d_source` that `scatter` fills belongs to."""
-    owners = np.zeros(balls.scenes + balls.tasks - 1, np.int64)
-    for task in range(balls.tasks):
-        for tile in tiles_of(balls, task):
-            scene = balls.tiles[tile] * balls.scenes // (len(balls.starts) - 1)
-            owners[scene + task] = scene
-    return owners
+@borrowing
+def first_scene(balls: Balls, task: int) -> int:
+    return _scene_of(balls, share(len(balls.tiles) - 1, task, balls.tasks)[0])
+
+
+@borrowing
+def _scene_of(balls: Balls, tile: int) -> int:
+    return balls.tiles[tile] * balls.scenes // (len(balls.starts) - 1)

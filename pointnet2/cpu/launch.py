@@ -20,6 +20,9 @@ Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 exact: Compiler = compiled(error_model="numpy")
 contracted: Compiler = compiled(error_model="numpy", fastmath={"contract"})
 reordered: Compiler = compiled(error_model="numpy", fastmath={"contract", "reassoc"})
+# For a function that allocates nothing. Numba then counts no references to its arrays, each of
+# which is an atomic instruction that waits for all earlier stores.
+borrowing: Compiler = compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
 
 # Numba's thread pool on macOS aborts when two threads enter it. A kernel fills the cores anyway.
 _one_at_a_time = threading.Lock()

@@ -1,7 +1,8 @@
 """The kernels of the fused layer, as `..fused` defines them.
 
 A thread takes a run of tiles and keeps each in cache from its first step to its last. Sums have a
-leading axis with one entry a thread, so results do not depend on timing.
+leading axis with one entry a thread, so results do not depend on timing. Each kernel is compiled
+for the precision of its weights, which come from `products.right_operand`.
 """
 
 import numpy as np
@@ -9,54 +10,62 @@ from numba import prange
 from numpy import ndarray
 
 from ..first_layer import MOST_NARROW_INPUTS
-from .balls import Balls, gather, rows_of, scatter, tiles_of
-from .launch import contracted, threaded
-from .products import LINE, PANEL, add_scaled, address, multiply, scratch
-from .rows import TILE, activate_backward, activate_rows, add_moments, moments_backward
+from .balls import Arrays, Balls, gather, gather_inputs, rows_of, scatter, tiles_of
+from .launch import borrowing, reordered, threaded
+from .products import PANEL, left_dtype, multiply, paired, scratch
+from .rows import TILE, activate, activate_backward, add_moments, moments_backward
+from .vectors import LANES, add_to, floats, if_greater, load, store
 
-Arrays = tuple[ndarray, ...]
+
+@threaded
+def input_moments(balls: Balls, first: Arrays, total: ndarray, gram: ndarray) -> None:
+    """The sum of a narrow first layer's inputs, and the upper half of their Gram matrix."""
+    for task in prange(balls.tasks):
+        inputs = scratch(MOST_NARROW_INPUTS, TILE)
+        for tile in tiles_of(balls, task):
+            at, stop = rows_of(balls, tile)
+            gather_inputs(balls, first, tile, inputs)
+            _add_input_moments(inputs, balls.repeats[at:stop], total[task], gram[task])
 
 
 @threaded
 def first_moments(balls: Balls, first: Arrays, moments: ndarray) -> None:
     for task in prange(balls.tasks):
-        inputs, z1 = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, moments.shape[2])
+        inputs, z1 = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, moments.shape[2])
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            gather(balls, first, at, count, inputs, z1)
-            add_moments(z1, np.int64(0), balls.repeats[at : at + count], moments[task])
+            at, stop = rows_of(balls, tile)
+            gather(balls, first, tile, inputs, z1)
+            add_moments(z1, balls.repeats[at:stop], moments[task])
 
 
 @threaded
 def first_moments_backward(
     balls: Balls, first: Arrays, d_moments: ndarray, d_first: Arrays
 ) -> None:
-    width, top = d_moments.shape[1], np.int64(0)
     for task in prange(balls.tasks):
-        inputs, z1 = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, width)
-        d_z1, nothing = scratch(TILE, width), np.zeros((TILE, width), np.float32)
+        inputs, z1 = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, d_moments.shape[1])
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            gather(balls, first, at, count, inputs, z1)
-            moments_backward(z1, top, balls.repeats[at : at + count], d_moments, nothing, d_z1, top)
-            scatter(balls, d_first, at, count, inputs, d_z1, task)
+            at, stop = rows_of(balls, tile)
+            gather(balls, first, tile, inputs, z1)
+            d_z1 = z1
+            moments_backward(z1, balls.repeats[at:stop], d_moments, None, d_z1)
+            scatter(balls, d_first, tile, inputs, d_z1, task)
 
 
 @threaded
 def hidden(
     balls: Balls, first: Arrays, act: ndarray, weight: ndarray, z2: ndarray, moments: ndarray
 ) -> None:
-    (width1, width2), top = weight.shape, np.int64(0)
+    width1 = act.shape[1]
     for task in prange(balls.tasks):
-        inputs, z1 = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, width1)
-        h1, z = scratch(TILE, width1), scratch(TILE, width2)
+        inputs, z1 = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, width1)
+        h1 = scratch(TILE, width1, z2.dtype)
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            gather(balls, first, at, count, inputs, z1)
-            activate_rows(z1, top, count, act, h1, top)
-            multiply(h1[:count, :width1], weight, z[:count, :width2], False)
-            add_moments(z, top, balls.repeats[at : at + count], moments[task])
-            _copy_rows(z, count, z2, at)
+            at, stop = rows_of(balls, tile)
+            gather(balls, first, tile, inputs, z1)
+            activate(z1, stop - at, act, h1)
+            multiply(h1[: stop - at], weight, z2[at:], False, (z2[stop : stop + TILE],))
+            add_moments(z2[at:], balls.repeats[at:stop], moments[task])
 
 
 @threaded
@@ -72,20 +81,23 @@ def hidden_backward(
     d_weight: ndarray,
     d_first: Arrays,
 ) -> None:
-    (width2, width1), top = transposed.shape, np.int64(0)
+    _, width1, width2 = d_weight.shape
     for task in prange(balls.tasks):
-        inputs, z1 = scratch(TILE, MOST_NARROW_INPUTS), scratch(TILE, width1)
-        h1, d_z1, d_z = scratch(TILE, width1), scratch(TILE, width1), scratch(TILE, width2)
+        inputs, z1 = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, width1)
+        h1, d_z = scratch(TILE, width1, z2.dtype), scratch(TILE, width2, z2.dtype)
+        room1, room2 = scratch(TILE // 2, width1, np.int32), scratch(TILE // 2, width2, np.int32)
+        d_h1 = d_z1 = scratch(TILE, width1)
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            gather(balls, first, at, count, inputs, z1)
-            activate_rows(z1, top, count, act, h1, top)
-            moments_backward(z2, at, balls.repeats[at : at + count], d_moments, d_z2, d_z, top)
-            multiply(h1[:count, :width1].T, d_z[:count, :width2], d_weight[task][:, :width2], True)
-            d_h1 = h1
-            multiply(d_z[:count, :width2], transposed, d_h1[:count, :width1], False)
-            activate_backward(z1, top, count, act, d_h1, top, d_z1, d_act[task])
-            scatter(balls, d_first, at, count, inputs, d_z1, task)
+            at, stop = rows_of(balls, tile)
+            count, upcoming = stop - at, slice(stop, stop + TILE)
+            gather(balls, first, tile, inputs, z1)
+            activate(z1, count, act, h1)
+            moments_backward(z2[at:], balls.repeats[at:stop], d_moments, d_z2[at:], d_z)
+            left, right = paired(h1, count, room1), paired(d_z, count, room2)
+            multiply(left[:, :width1].T, right[:, :width2], d_weight[task], True, (z2[upcoming],))
+            multiply(d_z[:count], transposed, d_h1, False, (d_z2[upcoming],))
+            activate_backward(z1, count, act, d_h1, d_z1, d_act[task])
+            scatter(balls, d_first, tile, inputs, d_z1, task)
 
 
 @threaded
@@ -99,15 +111,16 @@ def pool(
     total: ndarray,
     gram: ndarray,
 ) -> None:
-    (width2, width3), top = weight.shape, np.int64(0)
+    width2, width3 = z2.shape[1], best.shape[1]
     for task in prange(balls.tasks):
-        h2, z3, square = scratch(TILE, width2), scratch(TILE, width3), scratch(width2, width2)
+        h2, z3 = scratch(TILE, width2, z2.dtype), scratch(TILE, width3)
+        room = scratch(TILE // 2, width2, np.int32)
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            activate_rows(z2, at, count, act, h2, top)
-            multiply(h2[:count, :width2], weight, z3[:count, :width3], False)
-            _find_winners(balls, tile, z3, best, winners)
-            _add_gram(h2, balls.repeats[at : at + count], square, total[task], gram[task])
+            at, stop = rows_of(balls, tile)
+            activate(z2[at:], stop - at, act, h2)
+            multiply(h2[: stop - at], weight, z3, False, (z2[stop : stop + TILE],))
+            _find_best(balls, tile, z3, best, winners)
+            _add_gram(h2, balls.repeats[at:stop], room, total[task], gram[task])
 
 
 @threaded
@@ -124,16 +137,16 @@ def pool_backward(
     d_act: ndarray,
     d_columns: ndarray,
 ) -> None:
-    width2, top = z2.shape[1], np.int64(0)
+    width2 = z2.shape[1]
     for task in prange(balls.tasks):
-        h2, d_h2 = scratch(TILE, width2), scratch(TILE, width2)
+        h2, d_h2 = scratch(TILE, width2, z2.dtype), scratch(TILE, width2)
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            activate_rows(z2, at, count, act, h2, top)
-            multiply(h2[:count, :width2], d_gram, d_h2[:count, :width2], False)
-            _add_and_repeat(d_h2, d_total, balls.repeats[at : at + count])
+            at, stop = rows_of(balls, tile)
+            activate(z2[at:], stop - at, act, h2)
+            multiply(h2[: stop - at], d_gram, d_h2, False, (d_z2[at:stop], z2[stop : stop + TILE]))
+            _add_and_repeat(d_h2, d_total, balls.repeats[at:stop])
             _credit_winners(balls, tile, h2, columns, winners, d_best, d_h2, d_columns[task])
-            activate_backward(z2, at, count, act, d_h2, top, d_z2, d_act[task])
+            activate_backward(z2[at:], stop - at, act, d_h2, d_z2[at:], d_act[task])
 
 
 @threaded
@@ -146,94 +159,77 @@ def infer(
     weight3: ndarray,
     best: ndarray,
 ) -> None:
-    width1, (width2, width3), top = len(weight2), weight3.shape, np.int64(0)
-    widest = max(width1, width2, width3)
+    widest = max(act1.shape[1], act2.shape[1], best.shape[1])
     for task in prange(balls.tasks):
-        inputs, z, h = (
-            scratch(TILE, MOST_NARROW_INPUTS),
-            scratch(TILE, widest),
-            scratch(TILE, widest),
-        )
+        inputs, z = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, widest)
+        h = scratch(TILE, widest, left_dtype(weight2))
         for tile in tiles_of(balls, task):
-            at, count = rows_of(balls, tile)
-            gather(balls, first, at, count, inputs, z)
-            activate_rows(z, top, count, act1, h, top)
-            multiply(h[:count, :width1], weight2, z[:count, :width2], False)
-            activate_rows(z, top, count, act2, h, top)
-            multiply(h[:count, :width2], weight3, z[:count, :width3], False)
-            _find_best(balls, tile, z, best)
+            at, stop = rows_of(balls, tile)
+            gather(balls, first, tile, inputs, z)
+            activate(z, stop - at, act1, h)
+            multiply(h[: stop - at], weight2, z, False)
+            activate(z, stop - at, act2, h)
+            multiply(h[: stop - at], weight3, z, False)
+            _find_best(balls, tile, z, best, None)
 
 
-@contracted
-def _copy_rows(tile: ndarray, count: int, out: ndarray, to: int) -> None:
-    for i in range(count):
-        for c in range(out.shape[1]):
-            out[to + i, c] = tile[i, c]
+@reordered
+def _add_input_moments(inputs: ndarray, repeats: ndarray, total: ndarray, gram: ndarray) -> None:
+    for a in range(len(gram)):
+        for b in range(a, len(gram)):
+            plain = products = 0.0
+            for i in range(len(repeats)):
+                weighted = np.float64(repeats[i]) * inputs[a, i]
+                plain += weighted
+                products += weighted * inputs[b, i]
+            gram[a, b] += products
+        total[a] += plain
 
 
-@contracted
-def _find_best(balls: Balls, tile: int, z: ndarray, best: ndarray) -> None:
+@borrowing
+def _find_best(balls: Balls, tile: int, z: ndarray, best: ndarray, winners: ndarray | None) -> None:
+    """Each ball's maximum, and the first of its rows to reach it."""
     at, _ = rows_of(balls, tile)
     for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
         start, stop = balls.starts[ball] - at, balls.starts[ball + 1] - at
-        for c in range(best.shape[1]):
-            best[ball, c] = z[start, c]
-        for i in range(start + 1, stop):
-            for c in range(best.shape[1]):
-                best[ball, c] = z[i, c] if z[i, c] > best[ball, c] else best[ball, c]
+        for c in range(0, best.shape[1], LANES):
+            top, winner, place = load(z, start, c), floats(0), floats(0)
+            for i in range(start + 1, stop):
+                value, place = load(z, i, c), place + 1
+                winner = if_greater(value, top, place, winner)
+                top = if_greater(value, top, value, top)
+            store(best, ball, c, top)
+            if winners is not None:
+                store(winners, ball, c, winner)
 
 
-@contracted
-def _find_winners(balls: Balls, tile: int, z: ndarray, best: ndarray, winners: ndarray) -> None:
-    """Each ball's maximum, and the first slot that reaches it."""
-    _find_best(balls, tile, z, best)
-    at, _ = rows_of(balls, tile)
-    first_slot = np.zeros(best.shape[1], np.int32)
-    for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
-        start = balls.starts[ball] - at
-        last = np.int32(balls.starts[ball + 1] - balls.starts[ball] - 1)
-        first_slot[:] = last
-        for slot in range(last):
-            for c in range(len(first_slot)):
-                first_slot[c] = min(
-                    first_slot[c], np.int32(slot) if z[start + slot, c] == best[ball, c] else last
-                )
-        for c in range(len(first_slot)):
-            winners[ball, c] = first_slot[c]
-
-
-@contracted
-def _add_gram(h: ndarray, repeats: ndarray, square: ndarray, total: ndarray, gram: ndarray) -> None:
+@borrowing
+def _add_gram(h: ndarray, repeats: ndarray, room: ndarray, total: ndarray, gram: ndarray) -> None:
     """Add a tile's rows to their sum and to the upper half of their Gram matrix. Spoils `h`."""
-    count, width = len(repeats), len(total)
-    sums = np.zeros(width, np.float32)
-    for i in range(count):
-        repeat = repeats[i]
-        for c in range(width):
-            sums[c] += repeat * h[i, c]
-        if repeat != 1:
-            root = np.sqrt(repeat)
-            for c in range(width):
-                h[i, c] *= root
-    for c in range(width):
-        total[c] += sums[c]
-    for stop in range(PANEL, width + 1, PANEL):
-        start = stop - PANEL
-        multiply(h[:count, :stop].T, h[:count, start:stop], square[:stop, start:stop], False)
-        for row in range(stop):
-            for c in range(PANEL):
-                gram[row, np.uint64(start + c)] += square[row, np.uint64(start + c)]
-
-
-@contracted
-def _add_and_repeat(d_h: ndarray, d_total: ndarray, repeats: ndarray) -> None:
+    for c in range(0, len(gram), LANES):
+        column_sums = floats(0)
+        for i in range(len(repeats)):
+            column_sums += load(h, i, c) * repeats[i]
+        add_to(total, 0, c, column_sums)
     for i in range(len(repeats)):
-        repeat = repeats[i]
-        for c in range(len(d_total)):
-            d_h[i, c] = (d_h[i, c] + d_total[c]) * repeat
+        if repeats[i] != 1:
+            for c in range(0, len(gram), LANES):
+                store(h, i, c, load(h, i, c) * np.sqrt(repeats[i]))
+    words = paired(h, len(repeats), room)
+    for start in range(0, len(gram), PANEL):
+        stop = start + PANEL
+        multiply(words[:, :stop].T, words[:, start:stop], gram[:, start:], True)
 
 
-@contracted
+@borrowing
+def _add_and_repeat(d_h: ndarray, d_total: ndarray, repeats: ndarray) -> None:
+    for c in range(0, d_total.shape[1], LANES):
+        shared = load(d_total, 0, c)
+        for i in range(len(repeats)):
+            store(d_h, i, c, (load(d_h, i, c) + shared) * repeats[i])
+
+
+@borrowing
 def _credit_winners(
     balls: Balls,
     tile: int,
@@ -246,15 +242,15 @@ def _credit_winners(
 ) -> None:
     """The sparse part of the gradient: each output reaches only the row that won it."""
     at, _ = rows_of(balls, tile)
-    live = np.empty(len(columns) + 1, np.uint32)
-    for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
-        count = 0
-        for output in range(len(columns)):  # ReLU leaves about half, too many to branch on
-            live[count] = output
-            count += d_best[ball, output] != 0
-        for n in range(count):
-            output = live[n]
-            gradient, row = d_best[ball, output], balls.starts[ball] - at + winners[ball, output]
-            for c in range(0, columns.shape[1], LINE):
-                add_scaled(address(d_h, row, c), address(columns, output, c), gradient)
-                add_scaled(address(d_columns, output, c), address(h, row, c), gradient)
+    first, last = np.uint64(balls.tiles[tile]), np.uint64(balls.tiles[tile + 1])
+    for c in range(0, columns.shape[1], LANES):
+        for output in range(np.uint64(len(columns))):
+            column, d_column = load(columns, output, c), load(d_columns, output, c)
+            for ball in range(first, last):
+                gradient, row = (
+                    d_best[ball, output],
+                    balls.starts[ball] - at + winners[ball, output],
+                )
+                d_column += load(h, row, c) * gradient
+                add_to(d_h, row, c, column * gradient)
+            store(d_columns, output, c, d_column)

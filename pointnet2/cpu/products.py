@@ -1,135 +1,185 @@
 """Matrix products of tiles that are in cache, from inside a Numba kernel.
 
 A BLAS called there would start threads of its own and repack its operands for every tile. This is
-the usual register-blocked loop instead, in LLVM's portable vectors.
+the usual register-blocked loop instead.
+
+It steps along the summed axis by 32-bit words. A word is one float32, or two bfloat16 that the
+processor multiplies by another two and adds to a float32. Along a row, these pairs are simply
+neighbours. An operand that is summed down its columns must first be *paired*: each two rows become
+one row of int32 words.
 """
 
 from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import overload
 from numpy import ndarray
 from torch import Tensor
 
-from .launch import contracted
+from . import vectors
+from .launch import borrowing, contracted
+from .vectors import INT32, LANES, floats, intrinsic, load
 
-# Columns that are computed at once: two vector registers, or four of Arm's.
-PANEL = 32 if binding.get_host_cpu_features().get("avx512f") else 16
-LINE = 16  # floats in a cache line
-
-
-def padded(matrix: Tensor) -> Tensor:
-    """A copy whose rows are an odd number of cache lines apart, so that they share no cache set."""
-    rows, columns = matrix.shape
-    return torch.empty(rows, columns + LINE, dtype=torch.float32)[:, :columns].copy_(
-        matrix.detach()
-    )
+PANEL = LANES  # the columns of a block of sums
+HEIGHT = 8 if LANES == 32 else 6  # its rows: as many as the registers hold with room to spare
+LINE = 16  # words in a cache line
 
 
-@contracted
-def scratch(rows: int, columns: int) -> ndarray:
-    """Aligned room for a tile, with spare columns as in `padded`."""
-    size = rows * (columns + LINE)
-    memory = np.empty(size + LINE, np.float32)
-    skip = -np.int64(memory.ctypes.data) // 4 % LINE
-    return memory[skip : skip + size].reshape(rows, columns + LINE)
+def right_operand(matrix: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """A copy for `multiply`, paired if it is bfloat16.
 
-
-@contracted
-def address(matrix: ndarray, row: int, column: int) -> int:
-    return np.intp(matrix.ctypes.data) + np.intp(row) * matrix.strides[0] + 4 * column  # type: ignore[return-value]
-
-
-def _multiply_add(builder: Any, scalar: Any, vector: Any, addend: Any) -> Any:
-    kind, integer = vector.type, ir.IntType(32)
-    spread = builder.insert_element(kind(None), scalar, integer(0))
-    spread = builder.shuffle_vector(spread, spread, ir.VectorType(integer, kind.count)(None))
-    signature, name = ir.FunctionType(kind, [kind] * 3), f"llvm.fmuladd.v{kind.count}f32"
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(function, [spread, vector, addend])
-
-
-def _block_product(height: int) -> Any:
-    """The product for `height` rows and one panel of columns, summed in registers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        a, a_row, a_step, b, b_step, out, out_row, depth, accumulate = arguments
-        vector = ir.VectorType(ir.FloatType(), PANEL)
-        zero = ir.Constant(vector, None)
-
-        def pointer(base: Any, stride: Any, index: Any, kind: Any = vector) -> Any:
-            address = builder.add(base, builder.mul(stride, index))
-            return builder.inttoptr(address, kind.as_pointer())
-
-        sums = [cgutils.alloca_once_value(builder, zero) for _ in range(height)]
-        with cgutils.for_range(builder, depth) as loop:
-            right = builder.load(pointer(b, b_step, loop.index), align=4)
-            column = builder.add(a, builder.mul(a_step, loop.index))
-            for row, total in enumerate(sums):
-                left = builder.load(pointer(column, a_row, depth.type(row), ir.FloatType()))
-                builder.store(_multiply_add(builder, left, right, builder.load(total)), total)
-
-        targets = [pointer(out, out_row, depth.type(row)) for row in range(height)]
-        with builder.if_then(accumulate):
-            for total, target in zip(sums, targets, strict=True):
-                builder.store(
-                    builder.fadd(builder.load(total), builder.load(target, align=4)), total
-                )
-        for total, target in zip(sums, targets, strict=True):
-            builder.store(builder.load(total), target, align=4)
-
-    @intrinsic
-    def product(context, a, a_row, a_step, b, b_step, out, out_row, depth, accumulate):  # type: ignore[no-untyped-def]
-        return types.void(*[types.intp] * 8, types.boolean), generate
-
-    return product
-
-
-def _add_scaled(context, target, source, factor):  # type: ignore[no-untyped-def]
-    """Add `factor` times the LINE floats at one address to those at another.
-
-    For rows this short, the checks around a loop that the compiler vectorises cost more than it.
+    Its rows are an odd number of cache lines apart, so that they share no cache set.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LINE)
-        target, source = (builder.inttoptr(x, vector.as_pointer()) for x in arguments[:2])
-        values = builder.load(source, align=4), builder.load(target, align=4)
-        builder.store(_multiply_add(builder, arguments[2], *values), target, align=4)
-
-    return types.void(types.intp, types.intp, types.float32), generate
-
-
-add_scaled: Any = intrinsic(_add_scaled)
-_six_rows, _four_rows, _one_row = (_block_product(height) for height in (6, 4, 1))
+    words = matrix.detach().to(dtype)
+    if dtype == torch.bfloat16:
+        words = torch.stack([words[::2], words[1::2]], dim=2).view(torch.int32)[..., 0]
+    rows, columns = words.shape
+    return words.new_empty(rows, columns + LINE)[:, :columns].copy_(words)
 
 
 @contracted
-def multiply(a: ndarray, b: ndarray, out: ndarray, accumulate: bool) -> None:
-    """`out = a @ b`, or `out += a @ b`, in float32.
+def scratch(rows: int, columns: int, dtype: Any = np.float32) -> ndarray:
+    """Aligned room for a tile, with a spare cache line in each row as in `right_operand`."""
+    line = 4 * LINE // np.empty(0, dtype).itemsize
+    size = rows * (columns + line)
+    memory = np.empty(size + line, dtype)
+    skip = -np.int64(memory.ctypes.data) // memory.itemsize % line
+    return memory[skip : skip + size].reshape(rows, columns + line)
+
+
+@intrinsic
+def left_dtype(typing: Any, right: Any) -> Any:
+    """The dtype of the rows that can be multiplied by this right operand."""
+    dtype = types.DType(vectors.BFLOAT16 if right.dtype == types.int32 else types.float32)
+    return dtype(right), lambda context, *_: context.get_dummy_value()
+
+
+def paired(tile: ndarray, count: int, room: ndarray) -> ndarray:
+    """The first `count` rows as words, which are written to the int32 `room` if they are pairs."""
+    raise NotImplementedError("Only a kernel can call this.")
+
+
+@overload(paired, jit_options={"_nrt": True})  # type: ignore[typeddict-unknown-key]
+def _paired(tile, count, room):  # type: ignore[no-untyped-def]
+    def pair(tile, count, room):  # type: ignore[no-untyped-def]
+        for i in range(0, count, 2):
+            for c in range(0, room.shape[1] - LINE, LANES):
+                second = load(tile, i + 1, c) if i + 1 < count else floats(0)
+                _store_pairs(room, i // 2, c, load(tile, i, c), second)
+        return room[: (count + 1) // 2]
+
+    return pair if tile.dtype == vectors.BFLOAT16 else lambda tile, count, room: tile[:count]
+
+
+@borrowing
+def multiply(
+    a: ndarray,
+    b: ndarray,
+    out: ndarray,
+    accumulate: bool,
+    upcoming: tuple[ndarray, ...] | None = None,
+) -> None:
+    """`out = a @ b`, or `out += a @ b`, with sums in float32.
 
     `a` may have any strides. Rows of `b` and `out` are contiguous and a multiple of PANEL long.
+    Meanwhile the `upcoming` arrays are brought into cache, which hides the wait for memory.
     """
-    height, depth = a.shape
-    a_row, a_step = a.strides
-    b_step, out_row = b.strides[0], out.strides[0]
+    blocks = -(-len(a) // HEIGHT) * (b.shape[1] // PANEL)
+    done = 0
     for column in range(0, b.shape[1], PANEL):
-        right = np.intp(b.ctypes.data) + 4 * column
-        row = 0
-        while row < height:
-            left = np.intp(a.ctypes.data) + row * a_row
-            target = np.intp(out.ctypes.data) + row * out_row + 4 * column
-            remaining = height - row
-            if remaining >= 6 and remaining != 8:
-                _six_rows(left, a_row, a_step, right, b_step, target, out_row, depth, accumulate)
-                row += 6
-            elif remaining >= 4:
-                _four_rows(left, a_row, a_step, right, b_step, target, out_row, depth, accumulate)
-                row += 4
-            else:
-                _one_row(left, a_row, a_step, right, b_step, target, out_row, depth, accumulate)
-                row += 1
+        for row in range(0, len(a), HEIGHT):
+            if upcoming is not None:
+                for array in upcoming:
+                    lines = array.nbytes // (4 * LINE) // blocks + 1
+                    for line in range(done * lines, (done + 1) * lines):
+                        _prefetch(array, 4 * LINE * line)
+                done += 1
+            _multiply_block(a, b, out, row, column, accumulate)
+
+
+@intrinsic
+def _multiply_block(typing: Any, a: Any, b: Any, out: Any, row: Any, column: Any, add: Any) -> Any:
+    """HEIGHT rows and one panel of the product, summed in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        left, right, target, top, column, accumulate = arguments
+        left = context.make_array(a)(context, builder, left)
+        depth = builder.extract_value(context.make_array(b)(context, builder, right).shape, 0)
+        height, index = builder.extract_value(left.shape, 0), depth.type
+        row_stride, step = cgutils.unpack_tuple(builder, left.strides)
+        step = builder.mul(step, index(32 // a.dtype.bitwidth))
+
+        # Rows past the last one repeat the block's first, and are not stored.
+        rows = [builder.add(top, index(i)) for i in range(HEIGHT)]
+        exists = [builder.icmp_signed("<", row, height) for row in rows]
+        offsets = [
+            builder.mul(builder.select(e, row, top), row_stride)
+            for e, row in zip(exists, rows, strict=True)
+        ]
+        zero = context.get_constant_null(vectors.FLOATS)
+        sums = [cgutils.alloca_once_value(builder, zero) for _ in rows]
+
+        with cgutils.for_range(builder, depth) as loop:
+            pointer = vectors.emit_pointer(context, builder, b, right, loop.index, column)
+            words = builder.load(pointer, align=4)
+            start = cgutils.pointer_add(builder, left.data, builder.mul(loop.index, step))
+            for offset, total in zip(offsets, sums, strict=True):
+                word = cgutils.pointer_add(builder, start, offset, words.type.element.as_pointer())
+                word = vectors.emit_spread(builder, builder.load(word))
+                builder.store(_multiply_add(builder, word, words, builder.load(total)), total)
+
+        with builder.if_else(accumulate) as branches:
+            for branch, adds in zip(branches, (True, False), strict=True):
+                with branch:
+                    for row, real, total in zip(rows, exists, sums, strict=True):
+                        with builder.if_then(real, likely=True):
+                            pointer = vectors.emit_pointer(
+                                context, builder, out, target, row, column
+                            )
+                            vectors.emit_store(
+                                builder, pointer, out.dtype, builder.load(total), adds
+                            )
+
+    return types.void(a, b, out, types.intp, types.intp, types.boolean), emit
+
+
+def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    if left.type.element != INT32:
+        return vectors.emit_call(
+            builder, f"llvm.fmuladd.v{LANES}f32", total.type, left, right, total
+        )
+    halves = zip(*(vectors.emit_halves(builder, x) for x in (total, left, right)), strict=True)
+    name = "llvm.x86.avx512bf16.dpbf16ps.512"
+    low, high = (vectors.emit_call(builder, name, half[0].type, *half) for half in halves)
+    return vectors.emit_shuffle(builder, low, high, range(LANES))
+
+
+@intrinsic
+def _store_pairs(typing: Any, room: Any, row: Any, column: Any, first: Any, second: Any) -> Any:
+    """Join two vectors that were loaded from bfloat16, and so have 16 low bits of zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        low, high = (builder.bitcast(x, ir.VectorType(INT32, LANES)) for x in arguments[3:])
+        words = builder.or_(builder.lshr(low, vectors.emit_spread(builder, INT32(16))), high)
+        builder.store(words, vectors.emit_pointer(context, builder, room, *arguments[:3]), align=4)
+
+    return types.void(room, types.intp, types.intp, first, second), emit
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line so many bytes into an array. Past its end, this does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer = cgutils.pointer_add(builder, data, arguments[1], cgutils.voidptr_t)
+        to_read, second_level, as_data = INT32(0), INT32(2), INT32(1)
+        vectors.emit_call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, second_level, as_data
+        )
+
+    return types.void(array, types.intp), emit

@@ -1,80 +1,67 @@
-"""Passes over a tile of rows, shared by the norm and the fused layer.
+"""The fused layer's steps over a tile of rows, for float32 and bfloat16 alike.
 
-A tile is `count` rows of an array from row `at`, and may have spare columns. Sums run in float32
-within a tile and in float64 across tiles.
+A tile may have spare rows and columns. Sums run in float32 within a tile and in float64 across
+tiles. A step goes down LANES columns at a time, with their constants and sums in registers.
 """
 
-import numpy as np
 from numpy import ndarray
 
-from .launch import contracted
+from .launch import borrowing
+from .vectors import LANES, add_to, doubles, floats, if_greater, load, store
 
-TILE = 192  # rows: with its operands, a tile stays in the second-level cache
+TILE = 256  # rows: with its operands, a tile stays in the second-level cache
 
 
-@contracted
-def add_moments(z: ndarray, at: int, repeats: ndarray, moments: ndarray) -> None:
+@borrowing
+def add_moments(z: ndarray, repeats: ndarray, moments: ndarray) -> None:
     """Add rows of `z`, each `repeats` times, to the (2, C) sums of z and z²."""
-    width = moments.shape[1]
-    # Squares are taken about the first row, so that a large mean costs no digits.
-    sums = np.zeros((3, width), np.float32)
-    for c in range(width):
-        sums[2, c] = z[at, c]
-    count = 0.0
-    for i in range(len(repeats)):
-        repeat = repeats[i]
-        count += repeat
-        for c in range(width):
-            step = z[at + i, c] - sums[2, c]
-            sums[0, c] += repeat * step
-            sums[1, c] += repeat * step * step
-    for c in range(width):
-        pivot = np.float64(sums[2, c])
-        moments[0, c] += sums[0, c] + count * pivot
-        moments[1, c] += sums[1, c] + (2.0 * sums[0, c] + count * pivot) * pivot
+    for c in range(0, moments.shape[1], LANES):
+        # Squares are taken about the first row, so that a large mean costs no digits.
+        pivot, total, squares, count = load(z, 0, c), floats(0), floats(0), 0.0
+        for i in range(len(repeats)):
+            step = load(z, i, c) - pivot
+            total += step * repeats[i]
+            squares += step * repeats[i] * step
+            count += repeats[i]
+        whole = doubles(pivot) * count + total
+        add_to(moments, 0, c, whole)
+        add_to(moments, 1, c, (whole + total) * pivot + squares)
 
 
-@contracted
-def activate_rows(z: ndarray, at: int, count: int, act: ndarray, h: ndarray, to: int) -> None:
-    for i in range(count):
-        for c in range(act.shape[1]):
-            value, floor = z[at + i, c] * act[0, c] + act[1, c], act[2, c]
-            h[to + i, c] = floor if value < floor else value
-
-
-@contracted
-def activate_backward(
-    z: ndarray,
-    at: int,
-    count: int,
-    act: ndarray,
-    d_h: ndarray,
-    of: int,
-    d_z: ndarray,
-    d_act: ndarray,
-) -> None:
-    """From rows of `d_h` that start at `of`, write `d_z` (laid out as `z`) and add to `d_act`."""
-    width = act.shape[1]
-    sums = np.zeros((2, width), np.float32)
-    for i in range(count):
-        for c in range(width):
-            value, scale, gradient = z[at + i, c], act[0, c], d_h[of + i, c]
-            gradient = gradient if value * scale + act[1, c] > act[2, c] else np.float32(0)
-            sums[0, c] += gradient * value
-            sums[1, c] += gradient
-            d_z[at + i, c] = gradient * scale
-    for c in range(width):
-        d_act[0, c] += sums[0, c]
-        d_act[1, c] += sums[1, c]
-
-
-@contracted
+@borrowing
 def moments_backward(
-    z: ndarray, at: int, repeats: ndarray, d_moments: ndarray, d_z: ndarray, out: ndarray, to: int
+    z: ndarray, repeats: ndarray, d_moments: ndarray, d_z: ndarray | None, out: ndarray
 ) -> None:
-    """Write `d_z` (laid out as `z`) plus the gradient through the moments to `out`, from `to`."""
-    for i in range(len(repeats)):
-        repeat = repeats[i]
-        for c in range(d_moments.shape[1]):
-            slope = d_moments[1, c] + d_moments[1, c]
-            out[to + i, c] = d_z[at + i, c] + repeat * (d_moments[0, c] + slope * z[at + i, c])
+    """Write the gradient through the moments to `out`, plus `d_z` if there is one."""
+    for c in range(0, d_moments.shape[1], LANES):
+        offset, slope = load(d_moments, 0, c), load(d_moments, 1, c) * 2
+        for i in range(len(repeats)):
+            gradient = (load(z, i, c) * slope + offset) * repeats[i]
+            store(out, i, c, gradient if d_z is None else gradient + load(d_z, i, c))
+
+
+@borrowing
+def activate(z: ndarray, count: int, act: ndarray, h: ndarray) -> None:
+    for c in range(0, act.shape[1], LANES):
+        scale, shift, floor = load(act, 0, c), load(act, 1, c), load(act, 2, c)
+        for i in range(count):
+            value = load(z, i, c) * scale + shift
+            store(h, i, c, if_greater(floor, value, floor, value))  # which keeps a NaN
+
+
+@borrowing
+def activate_backward(
+    z: ndarray, count: int, act: ndarray, d_h: ndarray, d_z: ndarray, d_act: ndarray
+) -> None:
+    """Write `d_z`, which may be `d_h` itself, and add to `d_act`."""
+    for c in range(0, act.shape[1], LANES):
+        scale, shift, floor = load(act, 0, c), load(act, 1, c), load(act, 2, c)
+        d_scale = d_shift = floats(0)
+        for i in range(count):
+            value = load(z, i, c)
+            gradient = if_greater(value * scale + shift, floor, load(d_h, i, c), floats(0))
+            d_scale += gradient * value
+            d_shift += gradient
+            store(d_z, i, c, gradient * scale)
+        add_to(d_act, 0, c, d_scale)
+        add_to(d_act, 1, c, d_shift)

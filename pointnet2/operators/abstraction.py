@@ -55,7 +55,14 @@ def hidden(
     weight: Tensor,
     dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
-    """z2, in the `dtype` that the products' operands have too, and its moments."""
+    """z2, in the `dtype` that the products' operands have too, and its moments.
+
+    A processor that gains nothing from bfloat16 keeps to float32.
+    """
+    if backend == "numba":
+        from ..cpu.abstraction import row_dtype  # which imports Numba
+
+        dtype = row_dtype(dtype)
     z2 = weight.new_empty(balls[1].shape[0], weight.shape[1], dtype=dtype)
     return z2, weight.new_empty(2, weight.shape[1], dtype=torch.float64)
 
