@@ -56,6 +56,9 @@ def abstract(
     backend = None if case is None else kernel_backend("abstraction", xyz, tuple(case))
     if case is None or backend is None:
         return None
+    # On a CPU, mapping wide features in float32 would be a tenth of the layer's time in bfloat16.
+    rounded = case.bfloat16 and not case.narrow and backend == "numba" and CPU_HAS_BFLOAT16
+    features = features.bfloat16() if rounded else features.float()
     with torch.autocast(xyz.device.type, enabled=False):
         weight = mlp.layers()[0].linear.weight
         first = _first_layer(weight, xyz, features, centres, radius, case)
@@ -85,12 +88,10 @@ def _first_layer(
     weight = torch.cat([weight[:, :3] / radius, weight[:, 3:]], dim=1).T  # (3 + F, C1)
     if case.narrow:
         centres = torch.nn.functional.pad(centres, (0, features.shape[2]))
-        return [torch.cat([xyz, features.float()], dim=2), centres, weight.contiguous()]
+        return [torch.cat([xyz, features], dim=2), centres, weight.contiguous()]
     # Positions are subtracted only after the map, so they are kept small first.
     origin = centres[:, :1].detach()
-    # On a CPU this map is a tenth of the layer's work, so features take the lower precision too.
-    dtype = torch.bfloat16 if case.bfloat16 and xyz.is_cpu and CPU_HAS_BFLOAT16 else torch.float32
-    mapped = features.to(dtype) @ weight[3:].to(dtype)
+    mapped = features @ weight[3:].to(features.dtype)
     source = torch.addmm(mapped.flatten(0, 1).float(), (xyz - origin).flatten(0, 1), weight[:3])
     return [source.view(mapped.shape), (centres - origin) @ weight[:3]]
 

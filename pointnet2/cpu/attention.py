@@ -34,7 +34,7 @@ def attention_backward(
 
 
 def _wide(x: Tensor) -> Tensor:
-    """Rows padded with zeros to whole panels, and then as in `products.padded`."""
+    """Rows padded with zeros to whole panels, and then as in `products.right_operand`."""
     width = -(-x.shape[-1] // PANEL) * PANEL
     spare = LINE * (width // LINE % 2 == 0)
     return functional.pad(x.detach(), (0, width + spare - x.shape[-1])).contiguous()[..., :width]
