@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,17 +82,46 @@ def resampled(xyz: np.ndarray, count: int) -> np.ndarray:
     return xyz[rng.integers(len(xyz), size=count)] + rng.normal(0, 0.005, (count, 3)).astype("f4")
 
 
-def python(*words: object) -> Finished:
-    """Run a script of the repository, or any other Python command line, in a new process."""
-    start = time.perf_counter()
+def floor_of(room: np.ndarray, side: int) -> np.ndarray:
+    """A square of copies of a room, `side` of them each way."""
+    places = np.indices((side, side, 1)).reshape(3, -1, 1).transpose(1, 2, 0)
+    floor = room + (np.ptp(room, axis=0) + 0.3) * places
+    return np.ascontiguousarray(floor, np.float32).reshape(-1, 3)
+
+
+def python(*words: object, watch_workers: bool = False, **settings: Any) -> Finished:
+    """Run a script of the repository, or any other Python command line, in a new process.
+
+    The peak is that of its largest process. On Linux, `watch_workers` also counts them together.
+    """
+    start, together = time.perf_counter(), [0.0]
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, *map(str, words)], stdout=log, stderr=log)
+        command = [sys.executable, *map(str, words)]
+        process, ended = subprocess.Popen(command, stdout=log, stderr=log, **settings), Event()
+
+        def watch() -> None:
+            while not ended.wait(1):
+                together.append(_megabytes_with_children(process.pid))
+
+        if watch_workers:
+            Thread(target=watch, daemon=True).start()
         _, status, usage = os.wait4(process.pid, 0)
+        ended.set()
         log.seek(0)
         output = log.read()
     if status:
         sys.exit(output)
-    return Finished(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    return Finished(time.perf_counter() - start, max(usage.ru_maxrss / 1024, *together), output)
+
+
+def _megabytes_with_children(pid: int) -> float:
+    """A page that several processes share counts once."""
+    try:
+        own = Path(f"/proc/{pid}/smaps_rollup").read_text().partition("Pss:")[2].split()[0]
+        children = " ".join(f.read_text() for f in Path(f"/proc/{pid}/task").glob("*/children"))
+    except (OSError, IndexError):  # it has just ended
+        return 0
+    return int(own) / 1024 + sum(_megabytes_with_children(int(pid)) for pid in children.split())
 
 
 def train(folder: Path, *flags: object) -> tuple[list[dict[str, Any]], Finished]:
@@ -108,12 +138,12 @@ def evaluate(folder: Path, *flags: object) -> dict[str, Any]:
     return json.loads((folder / "metrics.json").read_text())
 
 
-def run_sections(sections: Iterable[Callable[[Path], None]]) -> None:
-    """Those named on the command line, or all. Each is given a scratch folder."""
+def run_sections(sections: Iterable[Callable[..., None]], *given: object) -> None:
+    """Those named on the command line, or all. Each gets `given`, and a scratch folder."""
     by_name = {section.__name__: section for section in sections}
     if not set(sys.argv[1:]) <= set(by_name):
         sys.exit(f"The sections are: {' '.join(by_name)}")
     describe_machine()
     for name in sys.argv[1:] or by_name:
         with tempfile.TemporaryDirectory() as folder:
-            by_name[name](Path(folder))
+            by_name[name](*given, Path(folder))

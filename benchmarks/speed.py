@@ -2,7 +2,6 @@
 
 import shutil
 import statistics
-import time
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from harness import (
     ROOT,
+    floor_of,
     header,
     milliseconds,
     python,
@@ -113,27 +113,12 @@ def detection(folder: Path) -> None:
                 row(weights, name, f"{count:,}", ours, plain, plain / ours)
 
 
-def start_up(folder: Path) -> None:
-    header("import torch, s", "demo.py to its JSON, s", "Difference", "To its last picture, s")
-    np.save(folder / "room.npy", rooms()["simulated"])
-    runs = []
-    for _ in range(4):
-        bare = python("-c", "import os, torch; os._exit(0)").seconds
-        start = time.time()
-        whole = python(ROOT / "demo.py", folder / "room.npy", "--dump_dir", folder / "out").seconds
-        runs.append([bare, (folder / "out/room.json").stat().st_mtime - start, whole])
-    bare, json, whole = np.median(runs[1:], axis=0).tolist()
-    row(bare, json, json - bare, whole)
-
-
 def building(folder: Path) -> None:
     """A floor of 6 × 6 rooms, from a PLY file to all four results."""
     import plyfile
 
     header("Points", "demo.py, s", "Peak memory, MB")
-    room = resampled(rooms()["simulated"], 10_000_000 // 36 + 1)
-    step = (np.ptp(room, axis=0) + 0.3) * np.indices((6, 6, 1)).reshape(3, -1, 1).transpose(1, 2, 0)
-    floor = np.ascontiguousarray(room + step, np.float32).reshape(-1, 3)
+    floor = floor_of(resampled(rooms()["simulated"], 10_000_000 // 36 + 1), 6)
     vertices = floor.view([(axis, "f4") for axis in "xyz"])[:, 0]
     plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")]).write(folder / "floor.ply")
     finished = python(ROOT / "demo.py", folder / "floor.ply", "--dump_dir", folder / "out")
@@ -143,4 +128,4 @@ def building(folder: Path) -> None:
 if __name__ == "__main__":
     reuse_memory()
     torch.manual_seed(0)
-    run_sections([training, scaling, relation, detection, start_up, building])
+    run_sections([training, scaling, relation, detection, building])
