@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..utils.arrays import take
 from ..utils.errors import InputError
 
 ROOM = 10.0  # a scan up to this long is seen whole
@@ -83,7 +84,7 @@ def _floors(areas: np.ndarray) -> list[int]:
 def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
     cell, low, side, counts = np.zeros(len(rows), np.int32), np.zeros(2), np.zeros(2), [1, 1]
     for axis in range(2):
-        values = xyz[rows, axis]
+        values = xyz[:, axis][rows]
         low[axis], extent = values.min(), float(np.ptp(values))
         counts[axis] = 1 if extent <= ROOM * scale else int(np.ceil(extent / (CORE * scale)))
         if counts[0] * counts[1] > MOST_CELLS:
@@ -94,8 +95,10 @@ def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
         place = ((values - low[axis]) / side[axis]).astype(np.int32).clip(max=counts[axis] - 1)
         cell = cell * counts[axis] + place
 
-    order = np.argsort(cell, kind="stable")
-    numbers, starts = np.unique(cell[order], return_index=True)
+    # NumPy sorts 16-bit integers in linear time.
+    order = np.argsort(cell.astype(np.min_scalar_type(counts[0] * counts[1])), kind="stable")
+    starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
+    numbers = cell[order[starts]]
     by_cell = {
         divmod(int(number), counts[1]): part
         for number, part in zip(numbers, np.split(rows[order], starts[1:]), strict=True)
@@ -109,7 +112,7 @@ def _tile_storey(xyz: np.ndarray, rows: np.ndarray, scale: float) -> list[Tile]:
         # Towards a side with no tile, nobody else would keep the box.
         free = [[c not in filled for c in ((x + d, y), (x, y + d))] for d in (-1, 1)]
         reach = np.where(free, np.inf, SLACK * scale)
-        middle = np.append((start + stop) / 2, xyz[by_cell[x, y], 2].mean())
+        middle = np.append((start + stop) / 2, xyz[:, 2][by_cell[x, y]].mean())
         tiles.append(Tile(seen, start - reach[0], stop + reach[1], middle))
     return tiles
 
@@ -118,8 +121,8 @@ def _could_show_an_object(xyz: np.ndarray, rows: np.ndarray, scale: float) -> bo
     if len(rows) < LEAST_POINTS:
         return False
     # So many points fill some square metre of even the largest tile, so more need no counting.
-    places = xyz[rows[: int(LEAST_DENSITY * (ROOM + 1) ** 2)], :2]
-    x, y = ((places - places.min(axis=0)) / scale).astype(np.int64).T
+    places = take(xyz, rows[: int(LEAST_DENSITY * (ROOM + 1) ** 2)]).T[:2]
+    x, y = (((values - values.min()) / scale).astype(np.int64) for values in places)
     return bool(np.bincount(x * (y.max() + 1) + y).max() >= LEAST_DENSITY)
 
 
@@ -127,7 +130,5 @@ def _rows_within(
     xyz: np.ndarray, candidates: list[np.ndarray], low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     rows = np.concatenate(candidates)
-    for axis in range(2):
-        values = xyz[rows, axis]
-        rows = rows[(values >= low[axis]) & (values <= high[axis])]
-    return rows
+    x, y, _ = take(xyz, rows).T
+    return rows.compress((x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1]))

@@ -43,7 +43,7 @@ def group(keys: np.ndarray, most: int | None = None) -> Voxels:
     voxels = Voxels(
         of_points=np.empty(len(keys), np.int32),
         firsts=np.empty(most + 1, np.int64),
-        keys=np.zeros(most + 1, np.int64),
+        keys=np.empty(most + 1, np.int64),
         table=np.full(2 << most.bit_length(), EMPTY, np.int32),
     )
     found = _number(keys, *voxels)

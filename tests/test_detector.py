@@ -79,6 +79,22 @@ def test_the_pass_that_confirms_a_pose_is_the_result(room, monkeypatch, conf_thr
     assert_same(found, detector.detect(scan, conf_thresh))
 
 
+def test_tiles_side_by_side_give_the_same_boxes_and_leave_the_threads_alone(detector, room):
+    floor = np.concatenate([room.xyz + np.array([x, 0, 0]) for x in (0, 8)])
+    before, found = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            found.append(detector(floor, ScanOptions(up="z")))
+            with ThreadPoolExecutor(1) as later:
+                assert later.submit(torch.get_num_threads).result() == threads
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert len(split_into_tiles(floor, 1)) > 1
+    assert_same(*found)
+
+
 def test_arrays_tensors_files_and_lists_give_the_same_boxes(detector, room, tmp_path):
     np.save(tmp_path / "room.npy", room.xyz)
     tensor = torch.tensor(room.xyz, requires_grad=True)

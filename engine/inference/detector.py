@@ -9,7 +9,6 @@ from typing import Self, overload
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from ...models import DetectionModel
 from ...pointnet2 import Backend
@@ -148,10 +147,8 @@ class Detector(Predictor):
             score_by_class=self.model.scores_by_class,
         )
         tiles = split_into_tiles(scan.xyz, self.card.scale)
-        views = views_of(self.card, scan.xyz, scan.colors, tiles, seeds=range(passes))
-        if len(tiles) > 1:
-            views = tqdm(views, total=len(tiles) * passes, unit=" tiles", leave=False, disable=None)
-        (found,) = self.locate([views], steps, passes=passes, evidence=evidence)
+        views = [views_of(self.card, scan.xyz, scan.colors, [t], range(passes)) for t in tiles]
+        found = self.locate_in_tiles(views, steps, passes, evidence)
         return replace(found, transform=scan.transform)
 
 

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from ...models import DetectionModel, Proposals
 from ...models.interface import Evidence
@@ -17,6 +18,7 @@ from ...utils.fusion import fuse, joined, survivors
 from ..checkpoints import Card
 from ..devices import autocast
 from .postprocessing import PostProcessing, detections
+from .threads import side_by_side
 from .views import View
 
 FAINTEST_IN_A_PASS = 0.05
@@ -43,25 +45,41 @@ class Predictor:
         self.device = next(model.parameters()).device
 
     def locate(
-        self,
-        scans: Iterable[Iterable[View]],
-        steps: PostProcessing,
-        *,
-        passes: int = 1,
-        batch_size: int = 1,
-        evidence: list[TileEvidence] | None = None,
+        self, scans: Iterable[Iterable[View]], steps: PostProcessing, *, batch_size: int = 1
     ) -> Iterator[BoxSet]:
-        """The boxes of each scan. `evidence` is given that of each tile's first pass."""
+        """The boxes of each scan, from one view of each of its tiles. Scans share batches."""
+        views = ((number, view) for number, scan in enumerate(scans) for view in scan)
+        batches = iter(lambda: list(islice(views, batch_size)), [])
+        seen = (one for batch in batches for one in self._predict(batch, steps, None))
+        for _, of_scan in groupby(seen, key=lambda one: one.scan):
+            parts = [_of_tile([one], steps) for one in of_scan]
+            yield parts[0] if len(parts) == 1 else _without_doubles(joined(parts), steps)
+
+    def locate_in_tiles(
+        self,
+        tiles: Sequence[Iterable[View]],
+        steps: PostProcessing,
+        passes: int,
+        evidence: list[TileEvidence] | None,
+    ) -> BoxSet:
+        """One scan's boxes, from each tile's passes. `evidence` is given that of the first."""
         each = steps
         if passes > 1:  # an object that is faint in one pass may be clear in the others
             each = replace(steps, conf_thresh=min(steps.conf_thresh, FAINTEST_IN_A_PASS))
-        views = ((number, view) for number, scan in enumerate(scans) for view in scan)
-        batches = iter(lambda: list(islice(views, batch_size)), [])
-        seen = (one for batch in batches for one in self._predict(batch, each, evidence))
-        for _, of_scan in groupby(seen, key=lambda one: one.scan):
-            tiles = groupby(of_scan, key=lambda one: one.view.tile)
-            parts = [_of_tile(list(of_tile), steps) for _, of_tile in tiles]
-            yield parts[0] if len(parts) * passes == 1 else _without_doubles(joined(parts), steps)
+
+        def in_tile(views: Iterable[View]) -> tuple[BoxSet, list[TileEvidence]]:
+            own: list[TileEvidence] = []
+            wanted = None if evidence is None else own
+            seen = [one for view in views for one in self._predict([(0, view)], each, wanted)]
+            return _of_tile(seen, steps), own
+
+        results = (side_by_side if self.device.type == "cpu" else map)(in_tile, tiles)
+        if len(tiles) > 1:
+            results = tqdm(results, total=len(tiles), unit=" tiles", leave=False, disable=None)
+        parts, explained = zip(*results, strict=True)
+        if evidence is not None:
+            evidence += chain.from_iterable(explained)
+        return parts[0] if len(parts) * passes == 1 else _without_doubles(joined(parts), steps)
 
     @torch.inference_mode()
     def _predict(

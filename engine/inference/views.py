@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...scenes.inputs import Frame, sample_points, with_features
 from ...scenes.tiles import Tile
+from ...utils.arrays import take
 from ...utils.boxes import SIDES_SWAPPED, rotate
 from ..checkpoints import Card
 
@@ -21,7 +22,6 @@ class NetworkInput(NamedTuple):
 
 class View(NamedTuple):
     input: NetworkInput
-    tile: int
     low: np.ndarray  # (2,) corners of the area that its tile answers for
     high: np.ndarray
     quarter_turns: int  # by which its points are turned
@@ -53,11 +53,12 @@ def views_of(
     seeds: Sequence[int],
 ) -> Iterator[View]:
     """A pass for each seed. Each after the first is a quarter turn on, if the weights allow it."""
-    for number, tile in enumerate(tiles):
+    for tile in tiles:
         rows = tile.rows()
-        tile_xyz, tile_colors = xyz[rows], None if colors is None else colors[rows]
+        tile_xyz = take(xyz, rows)
+        tile_colors = take(colors, rows) if card.inputs.use_color and colors is not None else None
         for index, seed in enumerate(seeds):
             points, key, frame = make_input(card, tile_xyz, tile_colors, seed)
             if turns := index % 4 * card.quarter_turns:
                 points = rotate(points, points.new_tensor(turns * np.pi / 2))
-            yield View(NetworkInput(points, key, frame), number, tile.low, tile.high, turns)
+            yield View(NetworkInput(points, key, frame), tile.low, tile.high, turns)

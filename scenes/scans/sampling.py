@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...utils.arrays import take
+
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -19,9 +21,7 @@ def spread(xyz: np.ndarray, count: int) -> np.ndarray:
     """
     if len(xyz) <= count:
         return xyz
-    rows = (_golden_steps(count) * len(xyz)).astype(np.intp)
-    # `take` is the faster, but would first copy all of an array that is not contiguous.
-    return xyz.take(rows, axis=0) if xyz.flags.c_contiguous else xyz[rows]
+    return take(xyz, (_golden_steps(count) * len(xyz)).astype(np.intp))
 
 
 @lru_cache(maxsize=16)
