@@ -12,7 +12,9 @@ from commands import rooms_with
 from votelab import synthetic
 from votelab.engine import Detector, ScanOptions
 from votelab.engine.inference.postprocessing import PostProcessing, detections
+from votelab.engine.inference.threads import side_by_side
 from votelab.models import Proposals
+from votelab.pointnet2 import backend_name, use_backend
 from votelab.scenes.labels.box_file import read_box_file
 from votelab.scenes.scans import frame, load_scan
 from votelab.scenes.tiles import split_into_tiles, storey_cuts
@@ -93,6 +95,13 @@ def test_tiles_side_by_side_give_the_same_boxes_and_leave_the_threads_alone(dete
         torch.set_num_threads(before)
     assert len(split_into_tiles(floor, 1)) > 1
     assert_same(*found)
+
+
+def test_jobs_side_by_side_keep_the_callers_back_end(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    with use_backend("torch"):
+        assert list(side_by_side(backend_name, [torch.device("cpu")] * 2)) == ["torch"] * 2
 
 
 def test_arrays_tensors_files_and_lists_give_the_same_boxes(detector, room, tmp_path):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from votelab.scenes.inputs import InputConfig, sample_points
+from votelab.scenes.scans.planes import principal_axes
 from votelab.scenes.voxels import group, voxel_keys
 
 SEEDS = st.integers(0, 2**31)
@@ -31,3 +32,15 @@ def test_a_small_view_is_padded_less_than_a_sparse_room_with_as_many_voxels():
     view = sparse.repeat(3, axis=0)
     assert len(sample_points(view, config, 1, rng).xyz) == 6144
     assert len(sample_points(sparse, config, 1, rng).xyz) == 16_384
+
+
+@given(SEEDS, st.sampled_from([1e-3, 1, 1e3]), st.sampled_from([0, 0.01, 0.3]))
+def test_principal_axes_are_lapacks(seed, unit, thickness):
+    rng = np.random.default_rng(seed)
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    points = unit * (rng.normal(size=(20, 12, 3)) * (2, 1, thickness) @ turn + 1000)
+    offsets = points - points.mean(axis=1, keepdims=True)
+    expected, directions = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    variances, normals = principal_axes(points)
+    np.testing.assert_allclose(variances, expected, atol=1e-6 * expected.max())
+    np.testing.assert_allclose(abs((normals * directions[..., 0]).sum(axis=1)), 1, atol=1e-6)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from threading import Lock, Thread
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
+
+from ...pointnet2.backends import Backend, backend_name, is_plain, plain_layers, use_backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,15 +18,20 @@ _setting_threads = Lock()
 
 
 def side_by_side(job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """The results in order. Each job sees the caller's context, and with it the back end."""
+    """The results in order. Each job runs on the CPU, with the kernels that the caller chose."""
     threads = torch.get_num_threads()
     workers = min(threads, len(items), MOST_AT_ONCE)
     if workers < 2:
         yield from map(job, items)
         return
-    context = copy_context()
+    backend, plain = cast(Backend, backend_name(torch.device("cpu"))), is_plain()
+
+    def as_the_caller(item: Item) -> Result:
+        with use_backend(backend), plain_layers(plain):
+            return job(item)
+
     with ThreadPoolExecutor(workers, initializer=_limit, initargs=(threads // workers,)) as pool:
-        yield from pool.map(lambda item: context.copy().run(job, item), items)
+        yield from pool.map(as_the_caller, items)
 
 
 def _limit(threads: int) -> None:

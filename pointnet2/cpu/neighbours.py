@@ -8,10 +8,12 @@ from torch import Tensor
 
 from .grid import bounds, cell_of, unpadded_size
 from .launch import exact, share, thread_count, threaded
+from .masks import lowest_bit, nearer_than
+from .vectors import LANES
 
 MOST_CELLS = 64  # along an axis
 FEWEST_BALLS = 128  # that are worth a pass over all points
-PAIRS_AT_ONCE = 2048  # of a point and its ball; so many stay in the fastest cache
+CELL = 1.5  # radii
 QUERIES_PER_TASK = 64
 
 
@@ -44,7 +46,7 @@ def _query_batch(
 def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -> None:
     """Each point in turn joins the balls that reach its cell, so neighbours need no sorting."""
     low, extent = bounds(centres)
-    density = min(1 / radius, MOST_CELLS / max(extent[0], extent[1], extent[2]))
+    density = min(1 / (CELL * radius), MOST_CELLS / max(extent[0], extent[1], extent[2]))
     shape = np.empty(3, np.int64)
     for axis in range(3):
         shape[axis] = cell_of(extent[axis], 0.0, density, MOST_CELLS) + 1
@@ -58,25 +60,26 @@ def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -
             cell = cell_of(xyz[i, axis], low[axis], density, shape[axis])
             cells[i] = cells[i] * shape[axis] + cell
 
-    # A pair is always written, and counted only if it is close: no branch to mispredict. The same
-    # goes for a ball's neighbours, so each ball has a spare place.
-    pairs, listed = np.empty(PAIRS_AT_ONCE + len(centres), np.uint64), np.uint64(0)
+    columns = np.empty((3, len(reaching) + LANES), np.float32)  # a last vector reads past the end
+    for entry in range(len(reaching)):
+        for axis in range(3):
+            columns[axis, entry] = centres[reaching[entry], axis]
+
+    # A point is written even to a full ball, which has a spare place: no branch to mispredict.
     found = np.empty((len(centres), neighbours.shape[1] + 1), np.int32)
     counts = np.zeros(len(centres), np.uint32)
     for i in range(size):
-        x, y, z, point = xyz[i, 0], xyz[i, 1], xyz[i, 2], np.uint64(i << 32)
-        for entry in range(starts[cells[i]], starts[cells[i] + np.uint32(1)]):
-            ball = reaching[entry]
-            dx, dy, dz = centres[ball, 0] - x, centres[ball, 1] - y, centres[ball, 2] - z
-            pairs[listed] = point | ball
-            listed += np.uint64(dx * dx + dy * dy + dz * dz < limit)
-        if listed >= PAIRS_AT_ONCE or i == size - 1:
-            for pair in range(listed):
-                ball = np.uint32(pairs[pair])
+        start, stop = np.int64(starts[cells[i]]), np.int64(starts[cells[i] + np.uint32(1)])
+        while start < stop:
+            mask = nearer_than(limit, columns, start, xyz[i, 0], xyz[i, 1], xyz[i, 2])
+            mask &= (1 << min(stop - start, LANES)) - 1
+            while mask:
+                ball = reaching[np.uint64(start + lowest_bit(mask))]
                 count = counts[ball]
-                found[ball, count] = pairs[pair] >> np.uint64(32)
+                found[ball, count] = i
                 counts[ball] = count + np.uint32(count < num_neighbours)
-            listed = np.uint64(0)
+                mask &= mask - 1
+            start += LANES
 
     for ball in range(len(centres)):
         count = counts[ball]
