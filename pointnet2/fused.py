@@ -56,14 +56,15 @@ def abstract(
     backend = None if case is None else kernel_backend("abstraction", xyz, tuple(case))
     if case is None or backend is None:
         return None
-    # On a CPU, mapping wide features in float32 would be a tenth of the layer's time in bfloat16.
-    rounded = case.bfloat16 and not case.narrow and backend == "numba" and CPU_HAS_BFLOAT16
-    features = features.bfloat16() if rounded else features.float()
+    # Features come and go in bfloat16 where casts and a float32 product would be a large cost.
+    rounded = case.bfloat16 and backend == "numba" and CPU_HAS_BFLOAT16
+    dtype = torch.bfloat16 if rounded else torch.float32
+    features = features.to(torch.float32 if case.narrow else dtype)
     with torch.autocast(xyz.device.type, enabled=False):
         weight = mlp.layers()[0].linear.weight
         first = _first_layer(weight, xyz, features, centres, radius, case)
         pooled = _three_layers(backend, neighbours, first, mlp, case)
-    return pooled.unflatten(0, centres.shape[:2])
+    return pooled.to(dtype).relu_().unflatten(0, centres.shape[:2])
 
 
 def _case(mlp: MLP, inputs: list[Tensor], num_neighbours: int) -> Case | None:
@@ -99,6 +100,7 @@ def _first_layer(
 def _three_layers(
     backend: str, neighbours: Tensor, first: list[Tensor], mlp: MLP, case: Case
 ) -> Tensor:
+    """The result (B·M, C3), before its ReLU."""
     dtype = torch.bfloat16 if case.bfloat16 else torch.float32
     _, second, third = mlp.layers()
     norm1, norm2, norm3 = (layer.norm for layer in mlp.layers())
@@ -111,7 +113,7 @@ def _three_layers(
         act1, act2 = norm1.activation(), norm2.activation()
         best = operators.infer(backend, neighbours, first, act1, weight2, act2, weight3, dtype)
         scale, shift, _ = norm3.activation()
-        return torch.addcmul(shift, best, scale * sign).relu_()
+        return torch.addcmul(shift, best, scale * sign)
 
     rows = neighbours.numel()
     balls = [neighbours, *operators.pack_balls(backend, neighbours, first[0].shape[1])]
@@ -129,4 +131,4 @@ def _three_layers(
     total, squares, moved = last @ total, (last @ gram * last).sum(dim=1), last @ origin.double()
     moments = torch.stack([total + rows * moved, squares + (2 * total + rows * moved) * moved])
     scale, shift, _ = norm3.activation(moments, rows)
-    return torch.addcmul(shift + scale * moved.float(), best, scale * sign).relu_()
+    return torch.addcmul(shift + scale * moved.float(), best, scale * sign)

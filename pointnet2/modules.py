@@ -49,4 +49,5 @@ class FeaturePropagation(nn.Module):
         distances, nearest = three_nn(xyz, coarse_xyz)
         weights = (distances + 1e-8).reciprocal()
         weights = (weights / weights.sum(dim=-1, keepdim=True)).to(xyz.dtype)
-        return self.mlp(torch.cat([blend_rows(coarse, nearest, weights), features], dim=-1))
+        blended = blend_rows(coarse, nearest, weights).to(features.dtype)
+        return self.mlp(torch.cat([blended, features], dim=-1))

@@ -144,8 +144,7 @@ def pool_backward(
             at, stop = rows_of(balls, tile)
             activate(z2[at:], stop - at, act, h2)
             multiply(h2[: stop - at], d_gram, d_h2, False, (d_z2[at:stop], z2[stop : stop + TILE]))
-            _add_and_repeat(d_h2, d_total, balls.repeats[at:stop])
-            _credit_winners(balls, tile, h2, columns, winners, d_best, d_h2, d_columns[task])
+            _complete_gradient(balls, tile, h2, columns, winners, d_best, d_total, d_h2, d_columns[task])
             activate_backward(z2[at:], stop - at, act, d_h2, d_z2[at:], d_act[task])
 
 
@@ -222,28 +221,25 @@ def _add_gram(h: ndarray, repeats: ndarray, room: ndarray, total: ndarray, gram:
 
 
 @borrowing
-def _add_and_repeat(d_h: ndarray, d_total: ndarray, repeats: ndarray) -> None:
-    for c in range(0, d_total.shape[1], LANES):
-        shared = load(d_total, 0, c)
-        for i in range(len(repeats)):
-            store(d_h, i, c, (load(d_h, i, c) + shared) * repeats[i])
-
-
-@borrowing
-def _credit_winners(
+def _complete_gradient(
     balls: Balls,
     tile: int,
     h: ndarray,
     columns: ndarray,
     winners: ndarray,
     d_best: ndarray,
+    d_total: ndarray,
     d_h: ndarray,
     d_columns: ndarray,
 ) -> None:
-    """The sparse part of the gradient: each output reaches only the row that won it."""
-    at, _ = rows_of(balls, tile)
+    """To `d_h`, which holds the Gram matrix's part, add those of the sum and of the maxima."""
+    at, stop = rows_of(balls, tile)
     first, last = np.uint64(balls.tiles[tile]), np.uint64(balls.tiles[tile + 1])
     for c in range(0, columns.shape[1], LANES):
+        shared = load(d_total, 0, c)
+        for i in range(stop - at):
+            store(d_h, i, c, (load(d_h, i, c) + shared) * balls.repeats[at + i])
+        # Each output reaches only the row that won it.
         for output in range(np.uint64(len(columns))):
             column, d_column = load(columns, output, c), load(d_columns, output, c)
             for ball in range(first, last):

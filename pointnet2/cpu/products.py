@@ -124,6 +124,8 @@ def _multiply_block(typing: Any, a: Any, b: Any, out: Any, row: Any, column: Any
         sums = [cgutils.alloca_once_value(builder, zero) for _ in rows]
 
         with cgutils.for_range(builder, depth) as loop:
+            # Empty assembly stops LLVM from unrolling this loop, which would spill its pointers.
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
             pointer = vectors.emit_pointer(context, builder, b, right, loop.index, column)
             words = builder.load(pointer, align=4)
             start = cgutils.pointer_add(builder, left.data, builder.mul(loop.index, step))
