@@ -1,7 +1,7 @@
 """The fused layer's passes on tensors: their buffers, and the sums over threads.
 
-z2, its gradient and the operands of the products may be bfloat16. Sums, weights' gradients and the
-first layer, which holds the positions, never are.
+z2, its gradient and the operands of the products may be bfloat16. Sums, weights' gradients and z1,
+which holds the positions, never are.
 """
 
 import numpy as np

@@ -110,21 +110,13 @@ def gather(balls: Balls, first: Arrays, tile: int, inputs: ndarray, z1: ndarray)
 def scatter(
     balls: Balls, d_first: Arrays, tile: int, inputs: ndarray, d_z1: ndarray, task: int
 ) -> None:
-    """The backward of `gather`.
-
-    A task may start in the scene where the one before it ends. So `d_source` has a spare scene for
-    each task after the real ones, which takes the place of the task's first.
-    """
+    """The backward of `gather`."""
     d_source, d_centres, d_weight = d_first
     (at, stop), (_, narrow, width) = rows_of(balls, tile), d_weight.shape
     if narrow:
         multiply(inputs[:narrow, : stop - at], d_z1[: stop - at, :width], d_weight[task], True)
         return
-    scene, shift = _scene_of(balls, tile), 0
-    if scene == first_scene(balls, task):
-        shift = (balls.scenes + np.int64(task) - scene) * (
-            len(d_source) // (balls.scenes + balls.tasks)
-        )
+    shift = point_shift(balls, d_source, tile, task)
     for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
         for c in range(0, width, LANES):
             d_centre = floats(0)
@@ -133,6 +125,18 @@ def scatter(
                 add_to(d_source, balls.point[row] + shift, c, gradient)
                 d_centre -= gradient
             store(d_centres, ball, c, d_centre)
+
+
+@borrowing
+def point_shift(balls: Balls, d_source: ndarray, tile: int, task: int) -> int:
+    """How many rows further on in `d_source` than its points a tile adds their gradients.
+
+    A task may start in the scene where the one before it ends. So `d_source` has a spare scene for
+    each task after the real ones, which takes the place of the task's first.
+    """
+    scene = _scene_of(balls, tile)
+    spare = balls.scenes + np.int64(task) if scene == first_scene(balls, task) else scene
+    return (spare - scene) * (len(d_source) // (balls.scenes + balls.tasks))
 
 
 @borrowing

@@ -10,7 +10,7 @@ from numba import prange
 from numpy import ndarray
 
 from ..first_layer import MOST_NARROW_INPUTS
-from .balls import Arrays, Balls, gather, gather_inputs, rows_of, scatter, tiles_of
+from .balls import Arrays, Balls, gather, gather_inputs, point_shift, rows_of, scatter, tiles_of
 from .launch import borrowing, reordered, threaded
 from .products import PANEL, left_dtype, multiply, paired, scratch
 from .rows import TILE, activate, activate_backward, add_moments, moments_backward
@@ -43,13 +43,8 @@ def first_moments_backward(
     balls: Balls, first: Arrays, d_moments: ndarray, d_first: Arrays
 ) -> None:
     for task in prange(balls.tasks):
-        inputs, z1 = scratch(MOST_NARROW_INPUTS, TILE), scratch(TILE, d_moments.shape[1])
         for tile in tiles_of(balls, task):
-            at, stop = rows_of(balls, tile)
-            gather(balls, first, tile, inputs, z1)
-            d_z1 = z1
-            moments_backward(z1, balls.repeats[at:stop], d_moments, None, d_z1)
-            scatter(balls, d_first, tile, inputs, d_z1, task)
+            _scatter_through_moments(balls, first, tile, d_moments, d_first, task)
 
 
 @threaded
@@ -144,7 +139,9 @@ def pool_backward(
             at, stop = rows_of(balls, tile)
             activate(z2[at:], stop - at, act, h2)
             multiply(h2[: stop - at], d_gram, d_h2, False, (d_z2[at:stop], z2[stop : stop + TILE]))
-            _complete_gradient(balls, tile, h2, columns, winners, d_best, d_total, d_h2, d_columns[task])
+            _complete_gradient(
+                balls, tile, h2, columns, winners, d_best, d_total, d_h2, d_columns[task]
+            )
             activate_backward(z2[at:], stop - at, act, d_h2, d_z2[at:], d_act[task])
 
 
@@ -183,6 +180,25 @@ def _add_input_moments(inputs: ndarray, repeats: ndarray, total: ndarray, gram: 
                 products += weighted * inputs[b, i]
             gram[a, b] += products
         total[a] += plain
+
+
+@borrowing
+def _scatter_through_moments(
+    balls: Balls, first: Arrays, tile: int, d_moments: ndarray, d_first: Arrays, task: int
+) -> None:
+    """`gather`, `moments_backward` and `scatter` for wide inputs, with no tile between them."""
+    (source, centres, _), (d_source, d_centres, _) = first, d_first
+    shift = point_shift(balls, d_source, tile, task)
+    for ball in range(balls.tiles[tile], balls.tiles[tile + 1]):
+        for c in range(0, source.shape[1], LANES):
+            offset, slope = load(d_moments, 0, c), load(d_moments, 1, c) * 2
+            centre, d_centre = load(centres, ball, c), floats(0)
+            for row in range(balls.starts[ball], balls.starts[ball + 1]):
+                point = balls.point[row]
+                gradient = ((load(source, point, c) - centre) * slope + offset) * balls.repeats[row]
+                add_to(d_source, point + shift, c, gradient)
+                d_centre -= gradient
+            store(d_centres, ball, c, d_centre)
 
 
 @borrowing

@@ -30,14 +30,14 @@ def add_moments(z: ndarray, repeats: ndarray, moments: ndarray) -> None:
 
 @borrowing
 def moments_backward(
-    z: ndarray, repeats: ndarray, d_moments: ndarray, d_z: ndarray | None, out: ndarray
+    z: ndarray, repeats: ndarray, d_moments: ndarray, d_z: ndarray, out: ndarray
 ) -> None:
-    """Write the gradient through the moments to `out`, plus `d_z` if there is one."""
+    """Write the gradient through the moments plus `d_z` to `out`."""
     for c in range(0, d_moments.shape[1], LANES):
         offset, slope = load(d_moments, 0, c), load(d_moments, 1, c) * 2
         for i in range(len(repeats)):
             gradient = (load(z, i, c) * slope + offset) * repeats[i]
-            store(out, i, c, gradient if d_z is None else gradient + load(d_z, i, c))
+            store(out, i, c, gradient + load(d_z, i, c))
 
 
 @borrowing
