@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from commands import ROOT, finish, spawn
 
 from votelab.engine.evaluation.report import _stairs
 from votelab.utils.boxes import BoxSet
@@ -39,3 +40,10 @@ def test_a_chart_follows_the_envelope_of_precision():
     right = np.array([1, 0, 1, 1, 0]).cumsum()
     curve = Curve(np.linspace(1, 0, 5), right / np.arange(1, 6), right / 4, objects=4)
     assert 'd="M0 100V0.0H25.0V25.0H75.0V40.0H75.0V100"' in _stairs(curve, "000000")
+
+
+@pytest.mark.slow
+def test_the_demo_draws_without_importing_matplotlib(tmp_path):
+    words = "-X", "importtime", ROOT / "demo.py", "--dump_dir", tmp_path
+    imports = finish(spawn(*words))
+    assert "PIL.ImageDraw" in imports and "matplotlib" not in imports

@@ -34,7 +34,7 @@ FOR_STANDING = 4.0  # a scan that has a level floor and a room's height as it is
 FOR_OBJECTS = 10.0  # times the square root of the number that a detector is sure of
 BY_CHANCE = 1.0  # sure objects, which it may see in any pose
 TO_TURN = 1.0
-FURNISHED = 4.0  # sure objects, which is more than a room shows on its side or upside down
+FURNISHED = 5.0  # sure objects, which is more than a room shows on its side or upside down
 OBJECT_DENSITY = 0.2  # sure objects for each square metre of `Shape.area`, in a crowded room
 
 # How many objects a detector is sure of, once a (3, 3) matrix has turned and scaled the scan.
