@@ -110,13 +110,15 @@ def detection(sides: Sequence[Side], folder: Path) -> None:
     heading(sides, "Detector, ms")
     with ExitStack() as stack:
         command = [sys.executable, Path(__file__).with_name("time_detector.py")]
-        start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        start = partial(
+            subprocess.Popen, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         timers = {side: stack.enter_context(start(env=side.environment)) for side in sides}
 
         def mean_time(files: Sequence[Path], side: Side) -> float:
             requests, replies = timers[side].stdin, timers[side].stdout
             assert requests and replies
-            requests.write(b"".join(bytes(file) + b"\n" for file in files))
+            requests.write("".join(f"{file}\n" for file in files))
             requests.flush()
             return statistics.mean(float(replies.readline()) for _ in files)
 

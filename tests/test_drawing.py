@@ -39,7 +39,7 @@ def test_the_highest_storey_comes_first():
 def test_a_chart_follows_the_envelope_of_precision():
     right = np.array([1, 0, 1, 1, 0]).cumsum()
     curve = Curve(np.linspace(1, 0, 5), right / np.arange(1, 6), right / 4, objects=4)
-    assert 'd="M0 100V0.0H25.0V25.0H75.0V40.0H75.0V100"' in _stairs(curve, "000000")
+    assert 'd="M0 100V0.0H25.0V25.0H50.0V25.0H75.0V100"' in _stairs(curve, "000000")
 
 
 @pytest.mark.slow

@@ -120,9 +120,9 @@ def _curves(scores: Scores, thresholds: Sequence[float]) -> str:
 
 
 def _stairs(curve: Curve, color: str) -> str:
-    """The envelope, with a corner wherever it falls."""
-    falls = np.diff(curve.envelope, append=-1) < 0
-    corners = zip(100 * curve.recall[falls], 100 - 100 * curve.envelope[falls], strict=True)
+    """The envelope, with a step for each object that is found."""
+    rises = np.diff(curve.recall, prepend=0) > 0
+    corners = zip(100 * curve.recall[rises], 100 - 100 * curve.envelope[rises], strict=True)
     steps = "".join(f"V{y:.1f}H{x:.1f}" for x, y in corners)
     return f'<path stroke="#{color}" d="M0 100{steps}V100"/>'
 

@@ -99,7 +99,7 @@ class SceneDetections:
 def detect_in_workers(
     job: SceneDetections, loader: Loader, *, seed: int, batch_size: int
 ) -> Iterator[tuple[Truth, BoxSet]]:
-    """What `detect_in_set` gives."""
+    """The same as `detect_in_set`, with the network in the loader's workers."""
     mine = [(number, seed) for number in processes.share(len(job.views.scenes))]
     batches = [mine[start : start + batch_size] for start in range(0, len(mine), batch_size)]
     return _counted(chain.from_iterable(loader.map(job, batches)), len(mine))

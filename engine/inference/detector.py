@@ -100,6 +100,7 @@ class Detector(Predictor):
         read = self._read(scan, options, judge)
         # The first pose that is judged is the assumed one, and nearly always the right one.
         if self._is_bundled and passes == 1 and (found := judge.found_in(read)) is not None:
+            assert found.scores is not None
             return replace(found.take(found.scores > threshold), transform=read.transform)
         return self.detect(read, threshold, passes)
 

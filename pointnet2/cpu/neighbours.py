@@ -72,7 +72,7 @@ def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -
         start, stop = np.int64(starts[cells[i]]), np.int64(starts[cells[i] + np.uint32(1)])
         while start < stop:
             mask = nearer_than(limit, columns, start, xyz[i, 0], xyz[i, 1], xyz[i, 2])
-            mask &= (1 << min(stop - start, LANES)) - 1
+            mask &= (1 << (stop - start if stop - start < LANES else LANES)) - 1
             while mask:
                 ball = reaching[np.uint64(start + lowest_bit(mask))]
                 count = counts[ball]
@@ -156,13 +156,13 @@ def _nearest(
             dx, dy, dz = columns[0, q] - x, columns[1, q] - y, columns[2, q] - z
             gaps[q] = dx * dx + dy * dy + dz * dz
         for step in range(count):
-            place, before, moved = np.uint32(count - step), np.uint32(count - step - 1), False
+            rank, before, moved = np.uint32(count - step), np.uint32(count - step - 1), False
             for q in range(QUERIES_PER_TASK):
-                gap, own, nearer = gaps[q], best[place, q], best[before, q]
-                own_row, nearer_row = rows[place, q], rows[before, q]
-                best[place, q] = nearer if gap < nearer else gap if gap < own else own
+                gap, own, nearer = gaps[q], best[rank, q], best[before, q]
+                own_row, nearer_row = rows[rank, q], rows[before, q]
+                best[rank, q] = nearer if gap < nearer else gap if gap < own else own
                 row = np.int32(i) if gap < own else own_row
-                rows[place, q] = nearer_row if gap < nearer else row
+                rows[rank, q] = nearer_row if gap < nearer else row
                 moved |= gap < nearer
             if not moved:
                 break
