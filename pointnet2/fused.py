@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from . import operators
 from .backends import kernel_backend
@@ -56,7 +57,7 @@ def abstract(
     backend = None if case is None else kernel_backend("abstraction", xyz, tuple(case))
     if case is None or backend is None:
         return None
-    # Features come and go in bfloat16 where casts and a float32 product would be a large cost.
+    # On a CPU, casts and a float32 product of the features would be a tenth of the layer's time.
     rounded = case.bfloat16 and backend == "numba" and CPU_HAS_BFLOAT16
     dtype = torch.bfloat16 if rounded else torch.float32
     features = features.to(torch.float32 if case.narrow else dtype)
@@ -88,13 +89,13 @@ def _first_layer(
     """The tensors of a `FirstLayer`."""
     weight = torch.cat([weight[:, :3] / radius, weight[:, 3:]], dim=1).T  # (3 + F, C1)
     if case.narrow:
-        centres = torch.nn.functional.pad(centres, (0, features.shape[2]))
+        centres = functional.pad(centres, (0, features.shape[2]))
         return [torch.cat([xyz, features], dim=2), centres, weight.contiguous()]
     # Positions are subtracted only after the map, so they are kept small first.
     origin = centres[:, :1].detach()
-    mapped = features @ weight[3:].to(features.dtype)
-    source = torch.addmm(mapped.flatten(0, 1).float(), (xyz - origin).flatten(0, 1), weight[:3])
-    return [source.view(mapped.shape), (centres - origin) @ weight[:3]]
+    source = functional.linear(features.flatten(0, 1), weight[3:].T.to(features.dtype)).float()
+    source.addmm_((xyz - origin).flatten(0, 1), weight[:3])
+    return [source.unflatten(0, xyz.shape[:2]), (centres - origin) @ weight[:3]]
 
 
 def _three_layers(
