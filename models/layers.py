@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from ..pointnet2 import Linear
 from .adaptation import Axis
 
 
-class OutputLayer(nn.Linear):
+class OutputLayer(Linear):
     """It stays in float32 under mixed precision, as bfloat16 would round metres to centimetres.
 
     Given a name for each output, it can take over the rows of weights that have other outputs.

@@ -10,7 +10,7 @@ from .backends import (
     set_default_backend,
     use_backend,
 )
-from .layers import MLP, BatchNorm, Dense
+from .layers import MLP, BatchNorm, Dense, Linear
 from .modules import FeaturePropagation, SetAbstraction
 from .ops import (
     ball_query,
@@ -30,6 +30,7 @@ __all__ = [
     "BatchNorm",
     "Dense",
     "FeaturePropagation",
+    "Linear",
     "PatchEmbedding",
     "Pooling",
     "ResidualBlock",

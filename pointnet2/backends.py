@@ -18,7 +18,7 @@ from . import forking  # noqa: F401 (it must be in place before the first fork)
 log = logging.getLogger(__name__)
 
 Backend = Literal["auto", "triton", "numba", "torch"]
-Family = Literal["searches", "abstraction", "pooling", "norm", "attention"]
+Family = Literal["searches", "abstraction", "pooling", "norm", "dense", "attention"]
 
 PACKAGES = {"numba": ".cpu", "triton": ".cuda", "torch": ".reference"}
 FAMILIES = {"numba": get_args(Family), "triton": ("searches", "abstraction"), "torch": ()}

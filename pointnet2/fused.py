@@ -25,7 +25,7 @@ from torch.nn import functional
 from . import operators
 from .backends import kernel_backend
 from .first_layer import MOST_NARROW_INPUTS
-from .layers import MLP
+from .layers import MLP, linear
 
 WIDTH_STEP = 32  # kernels take widths that are multiples of this
 MOST_WIDTH = 256
@@ -93,7 +93,7 @@ def _first_layer(
         return [torch.cat([xyz, features], dim=2), centres, weight.contiguous()]
     # Positions are subtracted only after the map, so they are kept small first.
     origin = centres[:, :1].detach()
-    source = functional.linear(features.flatten(0, 1), weight[3:].T.to(features.dtype)).float()
+    source = linear(features.flatten(0, 1), weight[3:].T.to(features.dtype)).float()
     source.addmm_((xyz - origin).flatten(0, 1), weight[:3])
     return [source.unflatten(0, xyz.shape[:2]), (centres - origin) @ weight[:3]]
 

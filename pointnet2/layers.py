@@ -84,16 +84,36 @@ class BatchNorm(nn.Module):
         return y.movedim(1, -1) if channels_first else y.view(x.shape)
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if backend := _dense_backend(x):
+        rows = operators.linear(backend, x.reshape(-1, x.shape[-1]), weight, bias)
+        return rows.unflatten(0, x.shape[:-1])
+    return functional.linear(x, weight, bias)
+
+
+class Linear(nn.Linear):
+    """PyTorch's layer, with our kernel for float32 on a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
 class Dense(nn.Module):
     """A linear map, batch norm and ReLU."""
 
     def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
         super().__init__()
-        self.linear = nn.Linear(inputs, outputs, bias)
+        self.linear = Linear(inputs, outputs, bias)
         self.norm = BatchNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.linear(x), relu=True)
+        norm, weights = self.norm, (self.linear.weight, self.linear.bias)
+        if not (norm.training or torch.is_grad_enabled()) and (backend := _dense_backend(x)):
+            learnt = [norm.weight, norm.bias, norm.running_mean, norm.running_var]
+            rows = x.reshape(-1, x.shape[-1])
+            rows = operators.dense(backend, rows, *weights, learnt, norm.eps)
+            return rows.unflatten(0, x.shape[:-1])
+        return norm(self.linear(x), relu=True)
 
 
 class MLP(nn.Sequential):
@@ -106,6 +126,11 @@ class MLP(nn.Sequential):
 
     def layers(self) -> list[Dense]:
         return [layer for layer in self if isinstance(layer, Dense)]
+
+
+def _dense_backend(x: Tensor) -> str | None:
+    mixed = x.dtype != torch.float32 or torch.is_autocast_enabled(x.device.type)
+    return None if mixed else kernel_backend("dense", x)
 
 
 class _SumOverProcesses(torch.autograd.Function):

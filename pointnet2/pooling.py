@@ -53,7 +53,11 @@ def ball_mean(values: Tensor, neighbours: Tensor) -> Tensor:
     return blend_rows(values, neighbours, _shares(neighbours).to(values.dtype))
 
 
+def distinct(neighbours: Tensor) -> Tensor:
+    """(B, M, S): true for each of a ball's neighbours, and false for the repeats that fill it."""
+    return functional.pad(neighbours[..., 1:] != neighbours[..., :1], (1, 0), value=True)
+
+
 def _shares(neighbours: Tensor) -> Tensor:
-    """Weights (B, M, S) that are equal for a ball's distinct neighbours, and zero for repeats."""
-    distinct = functional.pad(neighbours[..., 1:] != neighbours[..., :1], (1, 0), value=True)
-    return distinct / distinct.sum(dim=-1, keepdim=True)
+    counted = distinct(neighbours)
+    return counted / counted.sum(dim=-1, keepdim=True)

@@ -6,7 +6,7 @@ A layer then costs so little that a network can afford many, with shortcuts arou
 import torch
 from torch import Tensor, nn
 
-from .layers import BatchNorm, Dense
+from .layers import BatchNorm, Dense, Linear
 from .ops import ball_query
 from .pooling import NODES, ball_density, ball_maximum, ball_mean
 
@@ -22,11 +22,12 @@ class PatchEmbedding(nn.Module):
         num_neighbours: int,
         *,
         pooled_features: int = 0,
+        layers: int = 2,
     ) -> None:
         super().__init__()
         self.radius, self.num_neighbours = radius, num_neighbours
         inputs = NODES**3 + pooled_features + features
-        self.mlp = nn.Sequential(Dense(inputs, width), Dense(width, width))
+        self.mlp = nn.Sequential(*(Dense(width if i else inputs, width) for i in range(layers)))
 
     def forward(
         self, xyz: Tensor, centres: Tensor, features: Tensor, point_features: Tensor | None = None
@@ -48,7 +49,7 @@ class Pooling(nn.Module):
     def __init__(self, inputs: int, outputs: int, radius: float) -> None:
         super().__init__()
         self.radius = radius
-        self.features = nn.Linear(inputs, outputs, bias=False)
+        self.features = Linear(inputs, outputs, bias=False)
         self.offsets = nn.Linear(3, outputs, bias=False)
         self.norm = BatchNorm(outputs)
 
@@ -64,7 +65,7 @@ class ResidualBlock(nn.Module):
     def __init__(self, width: int, hidden: int, radius: float) -> None:
         super().__init__()
         self.pooling = Pooling(width, width, radius)
-        self.mlp = nn.Sequential(Dense(width, hidden), nn.Linear(hidden, width, bias=False))
+        self.mlp = nn.Sequential(Dense(width, hidden), Linear(hidden, width, bias=False))
         nn.init.constant_(self.pooling.norm.weight, 0.5)
 
     def forward(self, xyz: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:

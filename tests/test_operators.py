@@ -110,6 +110,26 @@ def test_the_norm_equals_pytorchs_in_float64(dtype, rows, relu):
         torch.testing.assert_close(found.double(), exact, rtol=rounding + 1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 1), (95, 126, 33), (200, 7, 64)])
+def test_a_dense_layer_and_its_gradients_equal_pytorchs(rows, inputs, outputs):
+    torch.manual_seed(0)
+    layer, x = pointnet2.Dense(inputs, outputs, bias=True).eval(), torch.randn(2, rows, inputs)
+    for values in layer.norm.state_dict().values():
+        values.uniform_(0.5, 2)
+    for module in layer, pointnet2.Linear(inputs, outputs, bias=False):
+        with torch.no_grad():
+            inferred = module(x)
+            with pytest.raises(RuntimeError, match="channels"):
+                module(torch.zeros(2, inputs + 1))
+        results = []
+        for plain in (False, True):
+            with pointnet2.plain_layers(plain):
+                out = module(x.requires_grad_())
+            results.append([out, *torch.autograd.grad(out, [x, *module.parameters()], inferred)])
+        for found, expected in zip([inferred, *results[0]], [out, *results[1]], strict=True):
+            assert (found - expected).abs().max() <= 1e-5 * expected.abs().max()
+
+
 @pytest.mark.slow
 def test_a_compiled_step_has_the_eager_gradients_and_statistics(monkeypatch):
     if torch.__version__ < (2, 13):

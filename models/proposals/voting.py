@@ -4,9 +4,9 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ...pointnet2 import Dense
+from ...pointnet2.layers import linear
 from ..backbones import Seeds
 from ..layers import OutputLayer
 from .seeds import SeedTargets
@@ -44,8 +44,8 @@ class Voting(nn.Module):
         biases = last.bias.unflatten(0, (-1, 3 + width)).split([3, width], dim=1)
         with torch.autocast(hidden.device.type, enabled=False):
             exact = hidden.to(last.weight.dtype)
-            offsets = functional.linear(exact, weights[0].flatten(0, 1), biases[0].flatten())
-        residuals = functional.linear(hidden, weights[1].flatten(0, 1), biases[1].flatten())
+            offsets = linear(exact, weights[0].flatten(0, 1), biases[0].flatten())
+        residuals = linear(hidden, weights[1].flatten(0, 1), biases[1].flatten())
 
         xyz = (seeds.xyz[:, :, None] + offsets.unflatten(-1, (-1, 3))).flatten(1, 2)
         features = (seeds.features[:, :, None] + residuals.unflatten(-1, (-1, width))).flatten(1, 2)

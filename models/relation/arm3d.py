@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ...pointnet2 import Dense, gather_rows, is_plain
+from ...pointnet2 import Dense, Linear, gather_rows, is_plain
+from ...pointnet2.layers import linear
 from ..layers import OutputLayer
 from .pairs import PairRelation, Relations
 
@@ -48,9 +48,9 @@ class ARM3D(PairRelation):
         self.pair1 = Dense(2 * channels, 2 * channels, bias=True)
         self.pair2 = Dense(2 * channels, channels, bias=True)
         if self.attends:
-            self.query = nn.Linear(channels, channels // 4)
-            self.key = nn.Linear(channels, channels // 4)
-        self.out = nn.Linear(channels, channels)
+            self.query = Linear(channels, channels // 4)
+            self.key = Linear(channels, channels // 4)
+        self.out = Linear(channels, channels)
 
     def forward(
         self,
@@ -84,6 +84,6 @@ class ARM3D(PairRelation):
             return self.pair1(torch.cat([own, own - gather_rows(features, partners)], dim=-1))
         # It is linear up to its norm, so it runs once a proposal instead of once a pair.
         of_own, of_difference = self.pair1.linear.weight.chunk(2, dim=1)
-        own = functional.linear(features, of_own + of_difference, self.pair1.linear.bias)
-        other = gather_rows(functional.linear(features, -of_difference), partners)
+        own = linear(features, of_own + of_difference, self.pair1.linear.bias)
+        other = gather_rows(linear(features, -of_difference), partners)
         return self.pair1.norm(own[:, :, None] + other, relu=True)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...pointnet2 import BatchNorm, Dense
+from ...pointnet2 import BatchNorm, Dense, Linear
 from ...utils.errors import InputError, require_at_least
 from ..draws import default_keys, draw_below
 
@@ -46,7 +46,7 @@ class PairRelation(nn.Module):
     def __init__(self, channels: int, config: Config) -> None:
         super().__init__()
         self.pairs, self.pairing, kinds = config.num_pairs, config.pairing, config.relation_kinds
-        self.shared = nn.Linear(channels, channels)
+        self.shared = Linear(channels, channels)
         names = ["semantic", "spatial"] if kinds == "both" else [kinds]
         self.classifiers = nn.ModuleDict({name: _Classifier(channels) for name in names})
 
@@ -102,7 +102,7 @@ class _Classifier(nn.Module):
         super().__init__()
         self.norm = BatchNorm(channels)
         self.hidden = Dense(channels, channels, bias=True)
-        self.out = nn.Linear(channels, 2)
+        self.out = Linear(channels, 2)
 
     def forward(self, shared: Tensor) -> Tensor:
         return self.out(self.hidden(self.norm(shared, relu=True)))

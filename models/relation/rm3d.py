@@ -1,9 +1,9 @@
 """3DRM, the pair-wise relation module (Lan et al., 2021)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ...pointnet2 import BatchNorm, gather_rows
+from ...pointnet2 import BatchNorm, Linear, gather_rows
 from .pairs import PairRelation, Relations
 
 
@@ -14,9 +14,9 @@ class RM3D(PairRelation):
         self, channels: int = 128, config: PairRelation.Config = PairRelation.Config()
     ) -> None:
         super().__init__(channels, config)
-        self.widen = nn.Linear(channels, 2 * channels)
+        self.widen = Linear(channels, 2 * channels)
         self.norm = BatchNorm(2 * channels)
-        self.out = nn.Linear(2 * channels, channels)
+        self.out = Linear(2 * channels, channels)
 
     def forward(
         self,

@@ -11,6 +11,7 @@ from .abstraction import (
 )
 from .attention import attention, attention_backward
 from .balls import pack_balls
+from .dense import dense, linear, linear_backward
 from .neighbours import find_nearest, query_balls
 from .norm import batch_norm, batch_norm_backward
 from .pooling import ball_density, ball_maximum, ball_maximum_backward
@@ -24,12 +25,15 @@ __all__ = [
     "ball_maximum_backward",
     "batch_norm",
     "batch_norm_backward",
+    "dense",
     "find_nearest",
     "first_moments",
     "first_moments_backward",
     "hidden",
     "hidden_backward",
     "infer",
+    "linear",
+    "linear_backward",
     "pack_balls",
     "pool",
     "pool_backward",

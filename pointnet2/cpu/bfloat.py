@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 from numpy import ndarray
 from torch import Tensor
+
+intrinsic: Any = extending.intrinsic  # its annotations take `typing` for a caller's argument
 
 WORD, HALF = ir.IntType(32), ir.IntType(16)
 

@@ -138,7 +138,7 @@ def _to_winners(
     d_values: ndarray,
     d_slopes: ndarray,
 ) -> None:
-    sums = np.zeros(d_values.shape, np.float32)
+    sums: ndarray = np.zeros(d_values.shape, np.float32)
     for ball in range(len(d_best)):
         for c in range(d_best.shape[1]):
             sums[np.uint32(winners[ball, c]), c] += widen(d_best[ball, c])

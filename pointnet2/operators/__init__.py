@@ -6,6 +6,7 @@ Each takes the name of a back end first, and checks nothing. The functions and l
 
 from .abstraction import first_moments, hidden, infer, pack_balls, pool
 from .attention import attention
+from .dense import dense, linear
 from .norm import batch_norm
 from .pooling import ball_density, ball_maximum
 from .searches import find_nearest, query_balls, sample_farthest
@@ -15,10 +16,12 @@ __all__ = [
     "ball_density",
     "ball_maximum",
     "batch_norm",
+    "dense",
     "find_nearest",
     "first_moments",
     "hidden",
     "infer",
+    "linear",
     "pack_balls",
     "pool",
     "query_balls",
