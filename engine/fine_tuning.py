@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..scenes.augmentation import Augmentation
+from ..scenes.scene import SceneSet
+from ..utils.class_names import class_numbers
 from ..utils.settings import flags_of, updated
 from .checkpoints import Card
 from .config import Schedule, TrainConfig
@@ -28,6 +30,7 @@ SCHEDULE = Schedule(
     bn_momentum=0.05,
     bn_decay_rate=1.0,
 )
+REFINING_EPOCHS = 25  # more would learn a few scans by heart
 
 
 def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
@@ -38,8 +41,6 @@ def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> Trai
         added["attention_gates"] = True
     if parts.get("relation") != weights.model.get("relation"):
         added["replace_objectness"] = False
-    if not weights.inputs.use_color:
-        added["pool_color"] = True
     return replace(
         config,
         model=updated(config.model, added),
@@ -49,3 +50,17 @@ def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> Trai
         ),
         schedule=SCHEDULE,
     )
+
+
+def refining(config: TrainConfig, scenes: SceneSet, weights: Card) -> TrainConfig:
+    """With no new class to learn, the defaults that are there for one would only do harm."""
+    known = class_numbers(scenes.classes, weights.classes + weights.other_classes) >= 0
+    if config.recipe != "fine_tune" or not known.all():
+        return config
+    flags, given = dict[str, Any](), set(config.run.given)
+    if "output_rate" not in given:
+        flags["output_rate"] = 1.0
+    if given.isdisjoint({"max_epoch", "scene_budget", "min_epochs"}):
+        epochs = config.schedule.epochs(len(scenes) * (1 + config.keep_classes))
+        flags["max_epoch"] = min(epochs, REFINING_EPOCHS)
+    return updated(config, flags)

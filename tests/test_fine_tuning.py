@@ -16,6 +16,7 @@ from votelab.engine import Detector
 from votelab.engine.checkpoints import read_checkpoint, restore
 from votelab.engine.checkpoints.card import name_of
 from votelab.engine.checkpoints.files import write_weights
+from votelab.engine.fine_tuning import refining
 from votelab.engine.training.start import make_card, read_initial_weights, rehearsing, transfer
 from votelab.engine.training.step import Step
 from votelab.models import Proposals
@@ -166,6 +167,24 @@ def test_fine_tuning_is_gentler_than_training_from_scratch():
     tuning, scratch = configured("--init_from bundled"), configured()
     assert tuning.recipe == "fine_tune" and tuning.schedule.freeze_norms
     assert tuning.schedule.learning_rate < scratch.schedule.learning_rate / 10
+
+
+@pytest.mark.slow
+def test_a_run_with_no_new_class_is_short_and_resumes_so(tmp_path):
+    data = write_rooms(tmp_path / "data", rooms_with("chair", 1), rename={"chair": "chair"})
+    for _ in range(2):
+        call("train", *data, *QUICK, "--init_from", "bundled", "--log_dir", tmp_path)
+        settings = checkpoint(tmp_path)["training"]["settings"]
+        assert (len(history(tmp_path)), settings["output_rate"]) == (25, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [("", "seat"), ("--recipe modern", "chair"), ("--output_rate 3 --scene_budget 99", "chair")],
+)
+def test_a_new_class_or_a_given_schedule_is_not_cut_short(flags, name):
+    config = configured(f"--init_from bundled {flags}")
+    assert refining(config, labelled_as(name), read_checkpoint(None).card) == config
 
 
 @pytest.mark.parametrize("frozen", ["backbone", "backbone.down,voting"])
