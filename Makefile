@@ -25,9 +25,7 @@ benchmark: .venv/installed-dev
 weights: .venv/installed
 	$(BIN)/python prepare.py --dataset synthetic --data_dir data/bundled \
 		--train_scenes 24000 --val_scenes 200
-	$(BIN)/torchrun --nproc_per_node 2 train.py --data_dir data/bundled --max_epoch 7 \
-		--batch_size 16 --learning_rate 0.01 --eval_every 1 --device cpu --precision fp32 \
-		--log_dir log_bundled
+	$(BIN)/torchrun --nproc_per_node 2 train.py --config benchmarks/bundled.toml
 
 # mypy needs the root to be called votelab, as it is once installed.
 lint: .venv/installed-dev

@@ -1,7 +1,10 @@
 """Train a detector. Run the same command again to carry on; see --help."""
 
-from votelab.engine.cli import reporting
-from votelab.engine.training import parse_flags, train
+from votelab.utils.startup import lasting_imports
+
+with lasting_imports():
+    from votelab.engine.cli import reporting
+    from votelab.engine.training import parse_flags, train
 
 
 def main() -> None:

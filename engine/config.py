@@ -13,7 +13,7 @@ from ..scenes.inputs import InputConfig
 from ..utils.errors import InputError, require_at_least, require_fractions
 from ..utils.parts import Part
 from .datasets import DataOptions, DatasetName
-from .devices import DeviceOptions, Precision
+from .devices import LOADING_SHARE, DeviceOptions, Precision
 
 RecipeName = Literal["paper", "modern", "fine_tune"]
 
@@ -40,8 +40,9 @@ class Schedule:
     """How many times faster the output layers learn, which new classes need."""
     weight_decay: float = 0.0
     """An L2 term inside adam; decoupled with muon."""
-    lr_schedule: Literal["steps", "cosine"] = "steps"
-    """cosine warms up, then falls to nothing at the last step."""
+    lr_schedule: Literal["steps", "cosine", "trapezoid"] = "steps"
+    """cosine warms up, then falls to nothing at the last step. trapezoid holds the rate for a
+    while before it falls in a straight line."""
     lr_decay_steps: tuple[int, ...] = (80, 120, 160)
     """Epochs from which the rate is lower."""
     lr_decay_rates: tuple[float, ...] = (0.1, 0.1, 0.1)
@@ -108,6 +109,8 @@ class RunOptions:
     hardware: DeviceOptions = DeviceOptions()
     workers: int | None = None
     """Processes that load scenes. None: as many as the device leaves cores for."""
+    loading_share: float = LOADING_SHARE
+    """On a CPU, the share of the cores that is left to those processes."""
     eval_every: int = 10
     """Epochs between validations. The first and the last epoch are validated too."""
     ap_iou_thresh: float = 0.25
@@ -123,7 +126,7 @@ class RunOptions:
     def __post_init__(self) -> None:
         require_at_least(1, self, "eval_every")
         require_at_least(0, self, "workers", "save_every")
-        require_fractions(self, "ap_iou_thresh")
+        require_fractions(self, "ap_iou_thresh", "loading_share")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +168,8 @@ class TrainConfig:
             needs |= dict.fromkeys(("recolor", "pool_color"), "without --use_color")
         if not (self.init_from or self.run.config or self.run.checkpoint_path):
             needs["import"] = "without --init_from, --config or --checkpoint_path"
+        if not self.inputs.voxel_size:
+            needs["mosaic"] = "without a --voxel_size"
         if self.init_from is None:
             needs |= dict.fromkeys(
                 ("keep_classes", "freeze", "freeze_norms"), "without --init_from"

@@ -7,7 +7,8 @@ import os
 import platform
 import shutil
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ Precision = Literal["auto", "fp32", "bf16"]
 Model = TypeVar("Model", bound=nn.Module)
 
 LEAST_FREE_MEMORY = 2**29  # bytes: `auto` takes a card with less to be full
+LOADING_SHARE = 1 / 8
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")  # where a container's share of the cores is stated
 
 
@@ -168,10 +170,25 @@ def allowed_cores() -> int:
     return cores or 1
 
 
-def default_workers(device: torch.device) -> int:
-    """On a small CPU, workers would only take cores from the step."""
-    cores = max(allowed_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-    return min(4, cores // 8) if device.type == "cpu" else min(8, cores - 1)
+def default_workers(device: torch.device, share: float = LOADING_SHARE) -> int:
+    """On a CPU, loading takes a `share` of the cores from the network."""
+    cores = _own_cores()
+    return min(4, int(cores * share)) if device.type == "cpu" else min(8, cores - 1)
+
+
+@contextmanager
+def leaving_cores(workers: int) -> Iterator[None]:
+    """Use no more threads than the cores that so many loader workers leave free."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, max(1, _own_cores() - workers)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _own_cores() -> int:
+    return max(allowed_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
 def describe(device: torch.device, bfloat16: bool) -> str:

@@ -28,23 +28,27 @@ MODERN_NETWORK = {
     "aggregation": "pooling",
     "head": "direct",
     "assigner": "seed",
+    "density_radii": (0.5, 1.0),
+    "density_neighbours": (24, 64),
     "num_target": 128,
     "cluster_sampling": "foreground_fps",
     "cluster_neighbours": 32,
+    "consensus_radius": 0.3,
     "seed_class_weight": 1.0,
     "seed_balance": 0.6,
     "vote_spread": 0.05,
     "vote_weight": 2.0,
     "relation_weight": 0.5,
 }
-MODERN_AUGMENTATION = Augmentation(flip_y=0.5, turn=3, quarter_turns=0.5, resize=0.15)
+SIMULATED_SCENES = 2_400
+MODERN_AUGMENTATION = Augmentation(flip_y=0.5, quarter_turns=0.5, resize=0.1, mosaic=True)
 MODERN_SCHEDULE = Schedule(
     max_epoch=None,
     batch_size=4,
     optimizer="muon",
-    learning_rate=0.012,
+    learning_rate=0.008,
     weight_decay=0.05,
-    lr_schedule="cosine",
+    lr_schedule="trapezoid",
     lr_decay_steps=(),
     lr_decay_rates=(),
     bn_momentum=0.05,
@@ -74,11 +78,14 @@ def paper(config: TrainConfig, source: Source, weights: Card | None) -> TrainCon
 
 
 def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
-    """Minutes on a CPU for simulated rooms or a few scans, and never too short for a large set."""
+    """Brief for simulated rooms or a few scans, and never too short for a large set."""
     inputs = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, align_walls=True)
-    budget, fewest = (6_000, 1) if source.simulated else (4_000, 60)
+    budget, fewest = (SIMULATED_SCENES, 1) if source.simulated else (4_000, 60)
+    # Simulating takes half as long as this network's step, which gains little from more threads.
+    run = replace(config.run, loading_share=0.5) if source.simulated else config.run
     return replace(
         config,
+        run=run,
         model=_network(config, source, MODERN_NETWORK),
         inputs=_inputs(inputs, weights),
         augmentation=MODERN_AUGMENTATION,

@@ -16,8 +16,8 @@ def default_keys(scenes: int, training: bool, device: torch.device) -> Tensor:
 def draw_below(limits: Tensor | int, keys: Tensor, *shape: int) -> Tensor:
     """Uniform integers (B, *shape) below one limit, or below (B,) limits, from (B,) keys."""
     counter = torch.arange(math.prod(shape), device=keys.device)
-    bits = _mix(_mix(keys & WORD) + _mix(counter)[:, None]).reshape(-1, len(keys))
-    return (bits * limits >> 32).T.reshape(len(keys), *shape)
+    bits = _mix(_mix(keys & WORD) + _mix(counter)[:, None]).reshape(-1, keys.shape[0])
+    return (bits * limits >> 32).T.reshape(keys.shape[0], *shape)
 
 
 def _mix(bits: Tensor) -> Tensor:

@@ -25,6 +25,9 @@ class Augmentation:
     """The largest change of size, as a fraction."""
     recolor: float = 0.0
     """The chance of changing the colours' brightness, tint and noise, and blacking some out."""
+    mosaic: bool = False
+    """Where a scene has fewer voxels than num_point, put a part of another beside it, in place of
+    padding."""
 
     def __post_init__(self) -> None:
         require_fractions(self, "flip_x", "flip_y", "quarter_turns", "resize", "recolor")
@@ -47,8 +50,10 @@ class Augmentation:
         if not oriented:
             low, high = aabb(torch.from_numpy(boxes))
             boxes[:, 3:6], boxes[:, 6] = (high - low).numpy(), 0
-        # PyTorch's product, because NumPy's would wake a second pool of threads.
-        return (torch.from_numpy(xyz) @ torch.from_numpy(matrix.T).float()).numpy(), boxes
+        # By column, because a library's product would wake a pool of threads.
+        (xx, xy, _), (yx, yy, _), _ = matrix.tolist()
+        x, y, z = xyz.T
+        return np.stack([xx * x + xy * y, yx * x + yy * y, float(factor) * z], axis=1), boxes
 
     def tint(self, colors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= self.recolor:

@@ -16,6 +16,8 @@ from .scene import Scene, SceneSet
 from .tiles import Tile, split_into_tiles
 
 PADDING_STEP = 64  # boxes are padded to a multiple, so that shapes rarely change
+LEAST_SPARE = 0.2  # of the input: a smaller piece of a second scene is not worth its loading
+MOSAIC_GAP = 2.0  # metres, so that no ball holds points of both scenes
 ANY_TILE = 0.2  # the share of draws that may fall on any tile, to teach the background
 
 
@@ -32,6 +34,18 @@ class Batch(NamedTuple):
         return self.points, self.keys, *self.targets
 
 
+class Example(NamedTuple):
+    """One scene's row of a batch, before its boxes are padded."""
+
+    points: np.ndarray
+    key: np.ndarray
+    boxes: np.ndarray
+    labels: np.ndarray
+    point_boxes: np.ndarray
+    vote_centres: np.ndarray
+    labelled_classes: np.ndarray
+
+
 @dataclass(frozen=True, kw_only=True)
 class Batches:
     scenes: SceneSet
@@ -43,8 +57,8 @@ class Batches:
     def __call__(self, request: tuple[int, Sequence[int]]) -> Batch:
         """The batch for an epoch and some scenes' numbers."""
         epoch, indices = request
-        examples = zip(*(self._example(index, epoch) for index in indices), strict=True)
-        points, keys, boxes, labels, point_boxes, centres, labelled = examples
+        examples = [self._example(index, epoch) for index in indices]
+        points, keys, boxes, labels, point_boxes, centres, labelled = zip(*examples, strict=True)
         targets = Targets(
             _padded(boxes, 0).float(),
             _padded(labels, -1),
@@ -54,13 +68,25 @@ class Batches:
         )
         return Batch(_stack(points), _stack(keys), targets)
 
-    def _example(self, index: int, epoch: int) -> tuple[np.ndarray, ...]:
-        scene = self.scenes.in_epoch(index, epoch)
+    def _example(self, index: int, epoch: int) -> Example:
         rng = np.random.default_rng([self.seed, epoch, index])
+        example, spare = self._draw(self.scenes.in_epoch(index, epoch), self.inputs, rng)
+        if not self.augmentation.mosaic or spare < max(LEAST_SPARE * self.inputs.num_point, 100):
+            return example
+        # Any epoch's version of a scene will do, and this epoch's is trained on anyway.
+        scene = self.scenes.in_epoch(*rng.integers([len(self.scenes), 2**20]).tolist())
+        other, _ = self._draw(scene, replace(self.inputs, num_point=spare), rng)
+        same_classes = np.array_equal(example.labelled_classes, other.labelled_classes)
+        return _side_by_side(example, other) if same_classes else example
+
+    def _draw(
+        self, scene: Scene, inputs: InputConfig, rng: np.random.Generator
+    ) -> tuple[Example, int]:
+        """Also gives the number of points at the end that only repeat the first."""
         tiles = split_into_tiles(scene.xyz, self.scale) if self.scenes.any_size else []
         if len(tiles) > 1:  # a network takes a room at a time, so each epoch draws one tile
             scene = _cropped(scene, _draw_tile(tiles, scene.boxes, rng).rows())
-        xyz, rows, frame = sample_points(scene.xyz, self.inputs, self.scale, rng, training=True)
+        xyz, rows, frame = sample_points(scene.xyz, inputs, self.scale, rng, training=True)
         key = rng.integers(2**32, size=())
         boxes, labels = frame.boxes_in(scene.boxes), scene.labels
         xyz, boxes = self.augmentation.move(xyz, boxes, self.scenes.oriented, rng)
@@ -77,7 +103,8 @@ class Batches:
         if labelled is None:
             labelled = np.ones(len(self.scenes.classes), bool)
         points = with_features(xyz, colors, self.inputs)
-        return points, key, boxes, labels, point_boxes, centres, labelled
+        spare = int((rows[1:] == rows[0]).sum()) if inputs.voxel_size else 0
+        return Example(points, key, boxes, labels, point_boxes, centres, labelled), spare
 
     def _point_boxes(
         self, scene: Scene, xyz: np.ndarray, rows: np.ndarray, boxes: np.ndarray
@@ -92,6 +119,26 @@ class Batches:
             if not self.inputs.whole_rooms:
                 centres = middles_of_points(xyz, own, centres)
         return own.astype(np.int32)[:, None].repeat(BOXES_PER_POINT, axis=1), centres
+
+
+def _side_by_side(first: Example, second: Example) -> Example:
+    """The second takes the places of the first one's spare points, some way further along x."""
+    shift = first.points[:, 0].max() - second.points[:, 0].min() + MOSAIC_GAP
+    kept = len(first.points) - len(second.points)
+    point_boxes = second.point_boxes + np.int32(len(first.boxes)) * (second.point_boxes >= 0)
+
+    def joined(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        both = np.concatenate([ours, theirs])
+        both[len(ours) :, 0] += shift
+        return both
+
+    return first._replace(
+        points=joined(first.points[:kept], second.points),
+        boxes=joined(first.boxes, second.boxes),
+        labels=np.concatenate([first.labels, second.labels]),
+        point_boxes=np.concatenate([first.point_boxes[:kept], point_boxes]),
+        vote_centres=joined(first.vote_centres, second.vote_centres),
+    )
 
 
 def _draw_tile(tiles: Sequence[Tile], boxes: np.ndarray, rng: np.random.Generator) -> Tile:

@@ -1,10 +1,11 @@
-"""Worker processes that prepare scenes. They start once, however many epochs there are."""
+"""Preparing scenes in parallel. Worker processes start once, however many epochs there are."""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import torch
@@ -15,12 +16,15 @@ from ..utils.errors import InputError
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
+MOST_THREADS = 3  # a third of the work is Python, which only one thread can run at a time
+REQUESTS_A_TURN = 12
+
 
 class Loader:
     def __init__(
         self, jobs: Sequence[Callable[[Any], Any]], workers: int, device: torch.device
     ) -> None:
-        """Each job is a picklable function of a request. With no workers, they run here."""
+        """Each job is a picklable function of a request. With no workers, threads run them."""
         self.jobs = list(jobs)
         self.requests: list[tuple[int, Any]] = []
         self.loader: DataLoader[Any] | None = None
@@ -42,7 +46,7 @@ class Loader:
     ) -> Iterator[Result]:
         """The results in order. Starting another `map` ends this one."""
         if self.loader is None or not requests:
-            yield from map(job, requests)
+            yield from _on_threads(job, requests)
             return
         # Doing the first here compiles its kernels once, and not again in every worker.
         yield job(requests[0])
@@ -55,6 +59,19 @@ class Loader:
 
     def close(self) -> None:
         self.loader = None  # which ends its workers
+
+
+def _on_threads(job: Callable[[Request], Result], requests: Sequence[Request]) -> Iterator[Result]:
+    """The threads take turns with the caller, whose own work needs the same cores."""
+    threads = min(torch.get_num_threads(), MOST_THREADS)
+    if threads == 1:
+        yield from map(job, requests)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(requests), REQUESTS_A_TURN):
+            turn = [pool.submit(job, one) for one in requests[start : start + REQUESTS_A_TURN]]
+            wait(turn)
+            yield from (future.result() for future in turn)
 
 
 class _Jobs(Dataset):
@@ -81,8 +98,8 @@ def _follow_the_parent(worker: int) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
 
-    def end_after(wait: Callable[[], object]) -> None:
-        wait()
+    def end_after(event: Callable[[], object]) -> None:
+        event()
         os._exit(0)
 
     def sigterm_from_parent() -> None:
@@ -90,9 +107,9 @@ def _follow_the_parent(worker: int) -> None:
             pass
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    waits: list[Callable[[], object]] = [parent.join]
+    events: list[Callable[[], object]] = [parent.join]
     if hasattr(signal, "sigwaitinfo"):  # macOS and Windows lack it
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        waits.append(sigterm_from_parent)
-    for wait in waits:
-        threading.Thread(target=end_after, args=[wait], daemon=True).start()
+        events.append(sigterm_from_parent)
+    for event in events:
+        threading.Thread(target=end_after, args=[event], daemon=True).start()

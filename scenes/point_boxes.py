@@ -1,10 +1,9 @@
 """Which true boxes each point belongs to."""
 
 import numpy as np
-import torch
 
-from ..utils.boxes import contains
 from ..utils.jit import compiled
+from ..utils.occupancy import mark_inside
 from ..utils.targets import BOXES_PER_POINT
 
 
@@ -28,15 +27,21 @@ def middles_of_points(xyz: np.ndarray, rows: np.ndarray, centres: np.ndarray) ->
 
 def boxes_around_points(xyz: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(N, 3) rows of the boxes that hold each point: (a, a, a), (a, b, a), or (a, b, the last)."""
-    rows = np.full((len(xyz), BOXES_PER_POINT), -1, np.int32)
-    counts = np.zeros(len(xyz), np.int32)
-    for row, box in enumerate(boxes.astype(np.float32)):
-        reach = np.hypot(box[3], box[4]) / 2 + 1e-3
-        near = np.flatnonzero((abs(xyz[:, 0] - box[0]) < reach) & (abs(xyz[:, 1] - box[1]) < reach))
-        inside = near[contains(torch.from_numpy(box[None]), torch.from_numpy(xyz[near]))[0].numpy()]
-        rows[inside[counts[inside] == 0]] = row
-        rows[inside, counts[inside].clip(max=BOXES_PER_POINT - 1)] = row
-        counts[inside] += 1
+    return _boxes_around(np.ascontiguousarray(xyz.T, np.float32), boxes.astype(np.float32))
+
+
+@compiled
+def _boxes_around(columns: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    rows = np.full((columns.shape[1], BOXES_PER_POINT), -1, np.int32)
+    counts, inside = np.zeros(len(rows), np.int32), np.empty(len(rows), np.bool_)
+    for row in range(len(boxes)):
+        mark_inside(boxes, row, columns, 0, inside)
+        for i in range(len(rows)):
+            if inside[i]:
+                if counts[i] == 0:
+                    rows[i] = row
+                rows[i, min(counts[i], BOXES_PER_POINT - 1)] = row
+                counts[i] += 1
     return rows
 
 

@@ -170,3 +170,29 @@ def test_tiles_that_hold_small_objects_are_drawn():
     )
     holding = [(job((epoch, [0])).targets.labels >= 0).any() for epoch in range(20)]
     assert 12 <= sum(holding) < 20
+
+
+def test_a_mosaic_fills_a_views_spare_points_with_another_scene_and_its_boxes():
+    config = configured()
+    index = next(i for i in range(50) if len(ROOMS[i].xyz) < 10_000)
+    alone, mosaic = batch_of(configured("--no_mosaic"), [index]), batch_of(config, [index])
+    own = len(alone.points[0].unique(dim=0))
+    assert torch.equal(mosaic.points[0, :own], alone.points[0, :own])
+    assert len(mosaic.points[0].unique(dim=0)) > own + 1000
+    assert mosaic.points[0, own:, 0].min() - alone.points[0, :, 0].max() == pytest.approx(2)
+
+    targets, rows = mosaic.targets, mosaic.targets.point_boxes[0, own:, 0].long()
+    assert rows[rows >= 0].min() >= (alone.targets.labels >= 0).sum()
+    boxes, xyz = targets.boxes[0, rows[rows >= 0]].clone(), mosaic.points[0, own:, :3][rows >= 0]
+    boxes[:, 3:6] += 0.01
+    assert contains(boxes[:, None], xyz[:, None]).all()
+    assert torch.equal(targets.vote_centres, targets.boxes[..., :3])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_loading_on_threads_keeps_the_order_and_passes_an_error_on(threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    results = Loader([], 0, torch.device("cpu")).map(lambda x: 1 / x, [*range(1, 30), 0])
+    assert [next(results) for _ in range(29)] == [1 / x for x in range(1, 30)]
+    with pytest.raises(ZeroDivisionError):
+        next(results)

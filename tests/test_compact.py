@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_point_ops import clouds
 
+from votelab.models import Seeds
 from votelab.models.backbones.compact import POINTS, SPARSER
-from votelab.models.proposals import seed_targets
+from votelab.models.proposals import Consensus, Votes, seed_targets
+from votelab.models.proposals.consensus import SEED_SPACING
 from votelab.pointnet2 import Pooling, ball_query, gather_rows, plain_layers
 from votelab.pointnet2.pooling import NODES, ball_density, ball_maximum
 from votelab.scenes.inputs import LARGEST_ROOM, InputConfig, sample_points, with_features
@@ -163,3 +165,18 @@ def test_the_kernels_and_the_plain_layers_give_the_network_one_loss_and_gradient
     (loss, gradient), (plain_loss, plain_gradient) = results
     assert loss.item() == pytest.approx(plain_loss.item(), rel=1e-4)
     assert (gradient - plain_gradient).norm() < 0.02 * plain_gradient.norm()
+
+
+def test_the_consensus_of_perfect_votes_is_their_seeds_extent_and_class():
+    torch.manual_seed(0)
+    centre, size = torch.tensor([1.0, 2, 0.4]), torch.tensor([1.6, 0.8, 0.7])
+    signs = torch.cartesian_prod(*[torch.tensor([-0.5, 0.5])] * 3)
+    # Eight seeds on an object's corners, one of the background that votes with them, and a far one.
+    xyz = torch.cat([centre + size * signs, torch.tensor([[4.0, 2, 0], [9, 9, 0]])])[None]
+    votes = Votes(torch.cat([centre.expand(9, 3), xyz[0, 9:]])[None], None)
+    logits = torch.tensor([[0, 9.0, 0]] * 8 + [[0, 0, 20], [9, 0, 0]])[None]
+    cluster = (centre + 0.05)[None, None]
+    prior = Consensus(8, 0.3).eval()(Seeds(xyz, None, None), logits, votes, cluster)
+    torch.testing.assert_close(cluster + prior.offset, centre[None, None])
+    torch.testing.assert_close(prior.log_size.exp()[0, 0], size + SEED_SPACING)
+    torch.testing.assert_close(prior.class_logits[0, 0], torch.tensor([0, 9.0]))

@@ -1,5 +1,6 @@
 """Whole networks, exported and compiled, on scans other than the one that was traced."""
 
+import io
 from functools import cache
 
 import pytest
@@ -12,7 +13,7 @@ from votelab.engine.training import parse_flags
 from votelab.engine.training.start import make_card
 
 pytestmark = pytest.mark.slow
-each_network = pytest.mark.parametrize("name", ["bundled", "votenet with arm3d"])
+each_network = pytest.mark.parametrize("name", ["bundled", "modern", "paper --relation arm3d"])
 
 
 @cache
@@ -20,7 +21,7 @@ def network(name):
     if name == "bundled":
         return Detector.load().model
     torch.manual_seed(0)
-    config = parse_flags(["--recipe", "paper", "--relation", "arm3d"])
+    config = parse_flags(["--recipe", *name.split()])
     return make_card(config, synthetic.open_split("train")).build().eval()
 
 
@@ -43,7 +44,8 @@ def test_an_export_gives_the_eager_results_at_another_size(name, gradients):
     model, sizes = network(name), [{1: torch.export.Dim.DYNAMIC}]
     with torch.set_grad_enabled(gradients):
         exported = torch.export.export(model, (scan(0, 5000),), dynamic_shapes=sizes)
-        assert_same_proposals(exported.module(), model, scan(1, 9001))
+        torch.export.save(exported, file := io.BytesIO())
+        assert_same_proposals(torch.export.load(file).module(), model, scan(1, 9001))
 
 
 @each_network

@@ -278,8 +278,8 @@ def test_a_run_prints_its_parameters_and_logs_its_rate(run, capsys):
     assert "arm3d relation" in text and f"with {count:,} parameters" in text
     # Halfway through the only epoch, and then three quarters of the way through two.
     rates = [line["learning_rate"] for line in history(run)]
-    assert rates == pytest.approx([0.005 / 2, 0.005 * (1 - 0.5**0.5) / 2])
-    assert "rate 0.00073," in text
+    assert rates == pytest.approx([0.005 * 0.5 / 0.7, 0.005 * 0.25 / 0.7])
+    assert "rate 0.0018," in text
 
 
 def test_a_run_resumes_with_its_own_settings_when_the_defaults_change(run, monkeypatch):

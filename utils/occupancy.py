@@ -21,19 +21,30 @@ def occupied(boxes: Tensor, xyz: Tensor, least: int) -> Tensor:
 @compiled
 def _occupied(boxes: np.ndarray, columns: np.ndarray, least: int) -> np.ndarray:
     """Stops at a box's `least`th point, which for most boxes comes early."""
-    enough = np.zeros(len(boxes), np.bool_)
+    enough, inside = np.zeros(len(boxes), np.bool_), np.empty(STRIDE, np.bool_)
     for box in range(len(boxes)):
-        x, y, z, dx, dy, dz, yaw = boxes[box]
-        cos, sin, count = np.cos(yaw), np.sin(yaw), 0
+        count = 0
         for start in range(0, columns.shape[1], STRIDE):
-            xs, ys, zs = columns[0, start:], columns[1, start:], columns[2, start:]
-            for i in range(min(STRIDE, len(xs))):
-                along = (xs[i] - x) * cos + (ys[i] - y) * sin
-                across = (ys[i] - y) * cos - (xs[i] - x) * sin
-                up = zs[i] - z
-                inside = (abs(along + along) <= abs(dx)) & (abs(across + across) <= abs(dy))
-                count += inside & (abs(up + up) <= abs(dz))
+            count += mark_inside(boxes, box, columns, start, inside)
             if count >= least:
                 enough[box] = True
                 break
     return enough
+
+
+@compiled
+def mark_inside(
+    boxes: np.ndarray, box: int, columns: np.ndarray, start: int, inside: np.ndarray
+) -> int:
+    """Mark and count a box's (3, N) points, from `start` on, for as long as `inside` is."""
+    x, y, z, dx, dy, dz, yaw = boxes[box]
+    cos, sin, count = np.cos(yaw), np.sin(yaw), 0
+    xs, ys, zs = columns[0, start:], columns[1, start:], columns[2, start:]
+    for i in range(min(len(inside), len(xs))):
+        along = (xs[i] - x) * cos + (ys[i] - y) * sin
+        across = (ys[i] - y) * cos - (xs[i] - x) * sin
+        up = zs[i] - z
+        beside = (abs(along + along) <= abs(dx)) & (abs(across + across) <= abs(dy))
+        inside[i] = holds = beside & (abs(up + up) <= abs(dz))
+        count += holds
+    return count

@@ -26,7 +26,8 @@ BACKBONES: dict[str, Flags] = {
         "block_radii": (0.45, 0.9, 1.9),
         "block_widths": (96, 192, 192),
         "blocks": (1, 2, 1, 1, 1),
-        "pool_color": False,
+        "density_radii": (),
+        "density_neighbours": (),
         "aggregation": "pooling",
         "cluster_neighbours": 32,
     },
@@ -59,6 +60,7 @@ VOTING: dict[str, Flags] = {
 SHARED: Flags = {
     "attention_gates": False,
     "cluster_radius": 0.3,
+    "consensus_radius": 0.0,
     "proposal_width": 128,
     "head_width": 128,
     "class_weight": 1.0,
@@ -79,7 +81,7 @@ def upgrade_card(card: Flags, settings: Flags) -> Flags:
     """`settings` are those of its run, if it has one. They hold the relation loss's."""
     loss = {flag: value for flag, value in _plain(settings).items() if flag in RELATION_LOSS}
     return card | {
-        "model": _model(_plain(card["model"]), card["recipe"]) | loss,
+        "model": _model(_plain(card["model"]), card["recipe"], card["inputs"]["use_color"]) | loss,
         "inputs": _plain(card["inputs"]),
         "dataset": _dataset(card["dataset"], card["classes"]),
         "quarter_turns": (card["dataset"], card["recipe"]) != ("sunrgbd", "paper"),
@@ -99,8 +101,14 @@ def upgrade_training(training: Flags) -> Flags:
 def upgrade_flags(flags: Flags) -> Flags:
     """A run's flags, from its checkpoint or from its run.json."""
     flags = _plain(flags)
-    added = {"keep_classes": False, "freeze": (), "freeze_norms": False, "output_rate": 1.0}
-    return _model(flags, flags["recipe"]) | added
+    added = {
+        "keep_classes": False,
+        "freeze": (),
+        "freeze_norms": False,
+        "output_rate": 1.0,
+        "mosaic": False,
+    }
+    return _model(flags, flags["recipe"], flags["use_color"]) | added
 
 
 def _dataset(name: str, classes: list[str]) -> str:
@@ -119,10 +127,12 @@ def _plain(flags: Flags) -> Flags:
     return plain
 
 
-def _model(old: Flags, recipe: str) -> Flags:
+def _model(old: Flags, recipe: str, color: bool) -> Flags:
     detector, head, relation = old["model"], old["head"], old["relation"]
     new = old | SHARED | BACKBONES[old["backbone"]] | HEADS[head] | _assigner(old)
     new["seed_fps_in_eval"] = recipe == "paper"
+    if old["backbone"] == "compact":  # it read colours at the centres alone
+        new["pool_color"] = not color
     if detector == "boxnet":
         del new["vote_factor"]
     else:

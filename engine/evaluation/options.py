@@ -101,7 +101,7 @@ class EvalOptions:
     batch_size: int = 8
     """It does not change the scores."""
     workers: int | None = None
-    """Processes that load scenes."""
+    """Processes that load scenes. On a CPU, two or more also detect in them."""
     hardware: DeviceOptions = DeviceOptions()
     precision: Precision = "fp32"
     """auto is bf16 where the hardware has it."""

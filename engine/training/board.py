@@ -1,6 +1,5 @@
 """A run in TensorBoard, by epoch."""
 
-import io
 import logging
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -8,10 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from ...scenes.scene import SceneSet
-from ...utils.drawing import png
 from ..evaluation.report import draw_result
 from ..evaluation.scoring import Scores
 
@@ -48,8 +45,7 @@ class Board:
     ) -> None:
         for name, row in scores.summary(threshold)["classes"].items():
             self.writer.add_scalar(f"AP@{threshold}/{name}", row["AP"], epoch)
-        picture = Image.open(io.BytesIO(png(draw_result(scenes, scores.results[0], 0.3))))
-        pixels = np.array(picture.convert("RGB"))
+        pixels = np.array(draw_result(scenes, scores.results[0], 0.3).convert("RGB"))
         self.writer.add_image("validation scene", pixels, epoch, dataformats="HWC")
 
     def close(self) -> None:

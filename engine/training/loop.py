@@ -22,9 +22,10 @@ from .. import processes
 from ..checkpoints import Checkpoint, read_checkpoint
 from ..config import TrainConfig
 from ..datasets import SOURCES, check_labels
-from ..devices import default_workers, describe, reuse_memory
+from ..devices import default_workers, describe, leaving_cores, reuse_memory
 from ..evaluation.options import usual_steps
 from ..evaluation.scoring import SceneViews, Scores, detect_in_set, judge
+from ..fine_tuning import refining
 from ..inference import Predictor
 from .board import open_board
 from .folder import WEIGHTS, RunFolder, newest_run
@@ -76,9 +77,11 @@ class Run:
         device: torch.device,
         cleanup: ExitStack,
     ) -> None:
+        self.train_set, self.val_set = open_split(config, "train"), open_split(config, "val")
+        if stored is None and config.init_from:
+            config = refining(config, self.train_set, read_initial_weights(config.init_from).card)
         self.config, self.device, options = config, device, config.run
         self.source, self.score = SOURCES[config.dataset], f"mAP@{options.ap_iou_thresh}"
-        self.train_set, self.val_set = open_split(config, "train"), open_split(config, "val")
         self.settings, self.progress = settings_of(config, self.train_set), Progress()
         self.epochs: int = self.settings["max_epoch"]
         self.schedule = replace(config.schedule, max_epoch=self.epochs)
@@ -138,7 +141,10 @@ class Run:
             seed=config.seed,
         )
         self.views = SceneViews(self.val_set, card)
-        workers = default_workers(self.device) if config.run.workers is None else config.run.workers
+        # The number of threads decides the rounding, so it must not follow --workers.
+        usual = default_workers(self.device, config.run.loading_share)
+        cleanup.enter_context(leaving_cores(usual))
+        workers = usual if config.run.workers is None else config.run.workers
         loader = Loader([self.batches, self.views], workers, self.device)
         self.loader = cleanup.enter_context(closing(loader))
 

@@ -12,7 +12,8 @@ from torch.optim import Optimizer
 from ...models import DetectionModel
 from ..config import Schedule
 
-WARM_UP = 0.02  # of a cosine run
+WARM_UP = 0.02  # of a cosine or trapezoid run
+DESCENT = 0.7  # of a trapezoid run
 
 
 class Muon(Optimizer):
@@ -98,6 +99,8 @@ def learning_rate(schedule: Schedule, epochs_done: float) -> float:
         return schedule.learning_rate * math.prod(r for epoch, r in decays if epochs_done >= epoch)
     assert schedule.max_epoch is not None
     done = epochs_done / schedule.max_epoch
+    if schedule.lr_schedule == "trapezoid":
+        return schedule.learning_rate * min(done / WARM_UP, 1, (1 - done) / DESCENT)
     return schedule.learning_rate * min(1, done / WARM_UP) * (1 + math.cos(math.pi * done)) / 2
 
 

@@ -46,6 +46,11 @@ class Compact(Pyramid):
         """The hidden width of those blocks."""
         blocks: tuple[int, ...] = (1, 2, 1, 1, 1)
         """How many blocks follow layers 2 to 6: three on the way down, and two on the way up."""
+        density_radii: tuple[float, ...] = ()
+        """Levels from the second on may also see the density of the first level's points, within
+        these radii. It shows them an object's shape sooner than pooling learns to."""
+        density_neighbours: tuple[int, ...] = ()
+        """The most points in each of those balls."""
         pool_color: bool = True
         """Average colours over each patch, besides reading them at its centre."""
 
@@ -54,6 +59,8 @@ class Compact(Pyramid):
             self.require_levels(LEVELS, *flags)
             self.require_levels(LEVELS - 1, "block_radii", "block_widths")
             self.require_levels(LEVELS + 1, "blocks", least=0)
+            levels = min(len(self.density_radii), LEVELS - 1)
+            self.require_levels(levels, "density_radii", "density_neighbours")
 
         def unused(self) -> dict[str, str]:
             flags = () if any(self.blocks) else ("block_radii", "block_widths")
@@ -84,6 +91,12 @@ class Compact(Pyramid):
             FeaturePropagation(widths[fine] + widths[fine + 1], [widths[fine]]) for fine in (2, 1)
         )
         self.blocks_up = nn.ModuleList(map(blocks, (2, 1), config.blocks[3:]))
+        self.densities = nn.ModuleList(
+            PatchEmbedding(1, width, radius, most, layers=1)
+            for width, radius, most in zip(
+                widths[1:], config.density_radii, config.density_neighbours, strict=False
+            )
+        )
         self.add_attention(config, config.level_centres, widths)
         # A block whose weights depend on the number of centres keeps that number fixed.
         self.grows = "points" not in config.block_needs
@@ -92,7 +105,7 @@ class Compact(Pyramid):
 
     def forward(self, points: Tensor) -> Seeds:
         config, cloud = self.config, points[..., :3].contiguous()
-        size = torch.sym_max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
+        size = max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
         counts = [centres * size // POINTS for centres in config.level_centres]
         shrunk = _shrink_floor_and_ceiling(cloud, points[..., self.height, None])
         order = furthest_point_sample(shrunk, counts[0])
@@ -100,11 +113,13 @@ class Compact(Pyramid):
         xyz, colors = xyz.contiguous(), points[..., self.colors] if self.colors else None
         features = self.attend(1, xyz, self.patches(cloud, xyz, features, colors))
 
-        skips = []
+        finest, skips = xyz, []
         for i, (down, blocks) in enumerate(zip(self.down, self.blocks_down, strict=True), start=1):
             centres, num_neighbours = xyz[:, : counts[i]].contiguous(), config.level_neighbours[i]
             below = ball_query(config.level_radii[i], num_neighbours, xyz, centres)
             xyz, features = centres, down(xyz, features, centres, below)
+            if i <= len(self.densities):
+                features = features + self.densities[i - 1](finest, xyz, xyz[..., 2:])
             neighbours = ball_query(config.block_radii[i - 1], num_neighbours, xyz, xyz)
             features = self.attend(i + 1, xyz, blocks(xyz, features, neighbours))
             skips.append((xyz, features, neighbours))

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import _register_namedtuple
 
 from ...pointnet2 import gather_rows
 from ...utils.errors import InputError, require_at_least
@@ -24,6 +25,7 @@ from ..proposals import (
     Aggregation,
     Clusters,
     ClusterSampling,
+    Consensus,
     SeedClassifier,
     SeedTargets,
     Votes,
@@ -41,6 +43,11 @@ class Stages(NamedTuple):
     relations: Relations | None
     box_code: Tensor  # (B, K, ·), size and yaw as the head writes them
     proposals: Proposals
+
+
+# `torch.export.save` can store only the tuples that have been given a name.
+for _stage in Stages, Seeds, Votes, Clusters, Relations, Proposals:
+    _register_namedtuple(_stage, serialized_type_name=f"votelab.{_stage.__name__}")
 
 
 class BoxNet(DetectionModel):
@@ -65,14 +72,17 @@ class BoxNet(DetectionModel):
         seed_fps_in_eval: bool = False
         """eval.py uses seed_fps in place of vote_fps, as published."""
         seed_class_weight: float | None = None
-        """The weight of a loss on each seed's class. None: 1 with foreground_fps, or else 0."""
+        """The weight of a loss on each seed's class. None: 1 where they are needed, or else 0."""
+        consensus_radius: float = 0.0
+        """The head starts from the extent and the class of the seeds that voted within this many
+        metres of a proposal. At 0 it starts from nothing."""
         seed_balance: float = 0.0
         """In the losses on seeds, at 0 every seed counts alike, and at 1 every object."""
 
         def __post_init__(self) -> None:
             require_at_least(2, self, "num_target")
             require_at_least(8, self, "proposal_width")
-            require_at_least(0, self, "seed_class_weight", "seed_balance")
+            require_at_least(0, self, "seed_class_weight", "seed_balance", "consensus_radius")
 
         def unused(self) -> dict[str, str]:
             needs, flags = dict[str, str](), flags_of(self)
@@ -107,6 +117,9 @@ class BoxNet(DetectionModel):
         self.seed_classes = _seed_classifier(seed_width, task, config)
         self.voting = self.make_voting(seed_width)
         self.aggregation = config.aggregation.build(seed_width, width)
+        self.consensus = (
+            Consensus(width, config.consensus_radius) if config.consensus_radius else None
+        )
         self.context = self.make_context(seed_width, width)
         self.relation = config.relation.build(width) if config.relation else None
         # ARM3D as published predicts the objectness in place of the head.
@@ -125,7 +138,7 @@ class BoxNet(DetectionModel):
         return None
 
     def forward(
-        self, points: Tensor, keys: Tensor | None = None, *, partners: Tensor | None = None
+        self, points: Tensor, keys: Tensor | None = None, partners: Tensor | None = None
     ) -> Stages:
         """`partners` (B, K, pairs) replaces the relation module's own choice."""
         if keys is None:
@@ -135,14 +148,17 @@ class BoxNet(DetectionModel):
         votes = Votes(seeds.xyz, seeds.features) if self.voting is None else self.voting(seeds)
         clusters = self._cluster(seeds, seed_logits, votes, keys)
 
-        features, relations, objectness = clusters.features, None, None
+        features, prior, relations, objectness = clusters.features, None, None, None
+        if self.consensus is not None:
+            prior = self.consensus(seeds, seed_logits, votes, clusters.xyz)
+            features = features + prior.features
         if self.context is not None:
             features = self.context(seeds.features, features)
         if self.relation is not None:
             relations = relate(self.relation, features, clusters.xyz, keys, partners)
             features = torch.cat([features, relations.features], dim=-1)
             objectness = relations.objectness_logits
-        proposals, code = self.head(clusters.xyz, features, objectness)
+        proposals, code = self.head(clusters.xyz, features, objectness, prior)
         return Stages(seeds, seed_logits, votes, clusters, relations, code, proposals)
 
     def _cluster(
@@ -150,7 +166,7 @@ class BoxNet(DetectionModel):
     ) -> Clusters:
         wanted, num_seeds = self.config.num_target, seeds.xyz.shape[1]
         in_proportion = wanted * num_seeds // self.backbone.num_seeds
-        count = torch.sym_max(in_proportion, torch.sym_min(wanted, num_seeds))
+        count = max(in_proportion, min(wanted, num_seeds))
         method = self.config.cluster_sampling
         indices = sample_clusters(method, count, seeds, votes, keys, seed_logits)
         centres = gather_rows(votes.xyz, indices)
@@ -190,11 +206,11 @@ class BoxNet(DetectionModel):
 
 
 def _seed_classifier(width: int, task: Task, config: BoxNet.Config) -> SeedClassifier | None:
-    needed = config.cluster_sampling == "foreground_fps"
+    needed = config.cluster_sampling == "foreground_fps" or config.consensus_radius > 0
     weight = float(needed) if config.seed_class_weight is None else config.seed_class_weight
     if needed and not weight:
         raise InputError(
-            "--cluster_sampling foreground_fps needs the seeds' classes. Use vote_fps, or train "
-            "with --seed_class_weight 1."
+            "--cluster_sampling foreground_fps and --consensus_radius need the seeds' classes. Do "
+            "without them, or train with --seed_class_weight 1."
         )
     return SeedClassifier(width, task, weight) if weight else None

@@ -13,6 +13,7 @@ from ..adaptation import Axis
 from ..interface import Proposals, Task
 from ..layers import OutputLayer
 from ..losses import Mean, cross_entropy, mean_where
+from ..proposals import Prior
 from .assigners import Assignment
 
 
@@ -58,6 +59,10 @@ class Head(nn.Module):
         """(..., code) → (..., 4): size and yaw."""
         raise NotImplementedError
 
+    def relative_to(self, log_size: Tensor, code: Tensor) -> Tensor:
+        """The code, if it is read as a change to an axis-aligned box of (..., 3) log sizes."""
+        return code
+
     def box_loss(
         self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
     ) -> dict[str, Mean]:
@@ -65,9 +70,12 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def forward(
-        self, centres: Tensor, features: Tensor, objectness: Tensor | None
+        self, centres: Tensor, features: Tensor, objectness: Tensor | None, prior: Prior | None
     ) -> tuple[Proposals, Tensor]:
         own_objectness, offset, code, class_logits = self.mlp(features).split(self.sections, -1)
+        if prior is not None:
+            offset, class_logits = offset + prior.offset, class_logits + prior.class_logits
+            code = self.relative_to(prior.log_size, code)
         boxes = torch.cat([centres + offset, self.decode(code)], dim=-1)
         objectness = own_objectness if self.predicts_objectness else objectness
         assert objectness is not None

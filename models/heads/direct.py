@@ -58,6 +58,10 @@ class DirectHead(Head):
         axis = (2 * twice).cos(), (2 * twice).sin()
         return torch.stack([(length + width) / 2, height, *aspects, *axis], dim=-1)
 
+    def relative_to(self, log_size: Tensor, code: Tensor) -> Tensor:
+        boxes = functional.pad(log_size.exp(), (3, 1))
+        return code + self.encode(boxes)
+
     def box_loss(
         self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
     ) -> dict[str, Mean]:

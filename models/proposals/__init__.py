@@ -2,6 +2,7 @@
 
 from ...utils.parts import Part
 from .aggregation import Aggregation, VoteAbstraction, VotePooling
+from .consensus import Consensus, Prior
 from .sampling import Clusters, ClusterSampling, sample_clusters
 from .seeds import SeedClassifier, SeedTargets, seed_targets
 from .voting import Votes, Voting, vote_errors
@@ -17,6 +18,8 @@ __all__ = [
     "Aggregation",
     "ClusterSampling",
     "Clusters",
+    "Consensus",
+    "Prior",
     "SeedClassifier",
     "SeedTargets",
     "Votes",

@@ -41,7 +41,7 @@ def sample_clusters(
         case "foreground_fps":
             assert seed_logits is not None
             background = seed_logits.detach().softmax(dim=-1)[..., -1]
-            likely = background.topk(torch.sym_max(count, num_seeds // 2), largest=False).indices
+            likely = background.topk(max(count, num_seeds // 2), largest=False).indices
             spread = furthest_point_sample(gather_rows(votes.xyz, likely * votes_per_seed), count)
             picked = likely.gather(1, spread.long())
     return picked * votes_per_seed
