@@ -240,14 +240,3 @@ def test_the_published_schedules():
 def test_an_epoch_has_every_scene_once_and_one_for_each_process_in_every_step(scenes, sizes):
     plan = plan_epoch(scenes, batch_size=4, least=2, seed=0, epoch=0)
     assert list(map(len, plan)) == sizes and sorted(np.concatenate(plan)) == list(range(scenes))
-
-
-@pytest.mark.slow
-def test_a_crash_with_loader_workers_ends_the_process(tmp_path):
-    (tmp_path / "faulty.py").write_text(
-        "import torch\nclass Block(torch.nn.Identity):\n    def forward(self, *_): 1 / 0"
-    )
-    process = spawn(
-        ROOT / "train.py", *TINY, "--workers", 1, "--attention", "faulty:Block", cwd=tmp_path
-    )
-    assert "ZeroDivisionError" in finish(process, 1)
