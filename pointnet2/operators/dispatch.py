@@ -27,7 +27,20 @@ def operator(shapes: Function, prefix: str = "") -> Function:
     _library.define(name + torch.library.infer_schema(shapes, mutates_args=()))
     _library.impl(name, partial(run_kernel, shapes.__name__), "CompositeExplicitAutograd")
     torch.library.register_fake(f"votelab::{name}", shapes, lib=_library)
-    return cast(Function, getattr(torch.ops.votelab, name).default)
+    registered = getattr(torch.ops.votelab, name).default
+
+    def call(*arguments: Any) -> Any:
+        # The dispatcher costs as much as a small kernel, and is needed only by what records calls.
+        if torch.compiler.is_compiling() or torch.is_grad_enabled() or _is_watched():
+            return registered(*arguments)
+        return run_kernel(shapes.__name__, *arguments)
+
+    call.registered = registered  # type: ignore[attr-defined]
+    return cast(Function, call)
+
+
+def _is_watched() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0 or torch.jit.is_tracing()
 
 
 def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Function], Function]:
@@ -48,7 +61,9 @@ def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Funct
             kept = [next(tensors) if x is None else x for x in ctx.kept]
             return formula(*tree_unflatten(kept, ctx.structure), *gradients)
 
-        torch.library.register_autograd(target, backward, setup_context=save, lib=_library)
+        torch.library.register_autograd(
+            target.registered, backward, setup_context=save, lib=_library
+        )
         return formula
 
     return register
