@@ -188,7 +188,7 @@ def default_run(sides: Sequence[Side], folder: Path, flags: Sequence[object] = (
     sides[0].run("prepare.py", "--dataset", "synthetic", "--data_dir", folder / "rooms", *counts)
     sets = {"simulated rooms": ["synthetic", "--data_dir", folder / "rooms", "--val_scenes", ROOMS]}
     if real := samples():
-        sets["real single views"] = ["custom", "--data_dir", real / "frames"]
+        sets["real single views"] = ["custom", "--data_dir", real / "frames", "--repeats", 3]
 
     results = []
     for side in sides:

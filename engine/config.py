@@ -1,6 +1,7 @@
 """Everything that describes a training run. Each field is a flag of train.py."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -80,6 +81,8 @@ class Schedule:
             needs |= dict.fromkeys(decay, "without --lr_schedule steps")
         if self.bn_decay_rate == 1:
             needs["bn_decay_step"] = "without a --bn_decay_rate below 1"
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            needs["sync_norm"] = "without torchrun and two or more processes"
         if self.freeze_norms:
             flags = "bn_momentum", "bn_decay_step", "bn_decay_rate", "sync_norm"
             needs |= dict.fromkeys(flags, "without --no_freeze_norms")

@@ -46,7 +46,11 @@ def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> Trai
         model=updated(config.model, added),
         inputs=weights.inputs,
         augmentation=Augmentation(
-            flip_y=0.5, turn=3, quarter_turns=0.5 * weights.quarter_turns, resize=0.15
+            flip_y=0.5,
+            turn=3,
+            quarter_turns=0.5 * weights.quarter_turns,
+            resize=0.15,
+            mosaic=not weights.inputs.pad_views,
         ),
         schedule=SCHEDULE,
     )

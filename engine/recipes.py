@@ -40,7 +40,7 @@ MODERN_NETWORK = {
     "vote_weight": 2.0,
     "relation_weight": 0.5,
 }
-SIMULATED_SCENES = 2_400
+SIMULATED_SCENES = 2_700
 MODERN_AUGMENTATION = Augmentation(flip_y=0.5, quarter_turns=0.5, resize=0.1, mosaic=True)
 MODERN_SCHEDULE = Schedule(
     max_epoch=None,
@@ -79,7 +79,9 @@ def paper(config: TrainConfig, source: Source, weights: Card | None) -> TrainCon
 
 def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainConfig:
     """Brief for simulated rooms or a few scans, and never too short for a large set."""
-    inputs = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, align_walls=True)
+    inputs = InputConfig(
+        num_point=16_384, voxel_size=0.05, whole_rooms=True, pad_views=False, align_walls=True
+    )
     budget, fewest = (SIMULATED_SCENES, 1) if source.simulated else (4_000, 60)
     # Simulating takes half as long as this network's step, which gains little from more threads.
     run = replace(config.run, loading_share=0.5) if source.simulated else config.run

@@ -14,7 +14,6 @@ from .walls import wall_angle
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
 MOST_POINTS = 4_000_000
 WALL_POINTS = 3000  # enough to find the walls
-VIEW_PADDING = 2  # times its voxels; with less, the centres are too few for small objects
 LARGEST_ROOM = 5  # times num_point; a room with more voxels is thinned out even so
 
 
@@ -32,6 +31,8 @@ class InputConfig:
     whole_rooms: bool = False
     """With a voxel_size, do not thin out a room of more than num_point voxels: train on a part of
     it, and detect in all of it."""
+    pad_views: bool = True
+    """In detection, pad a small view to num_point, as training does unless it makes a mosaic."""
     align_walls: bool = False
     """Turn each room so that its walls lie along x and y. Not for axis-aligned labels."""
     floor: Literal["auto", "surface", "percentile"] = "auto"
@@ -63,7 +64,7 @@ class InputConfig:
         if not self.use_color:
             needs |= dict.fromkeys(("color_scale", "color_mean"), "without --use_color")
         if not self.voxel_size:
-            needs["whole_rooms"] = "without a --voxel_size"
+            needs |= dict.fromkeys(("whole_rooms", "pad_views"), "without a --voxel_size")
         if 0 < self.point_pool <= self.num_point:
             needs["point_pool"] = "without a lower --num_point"
         return needs
@@ -174,9 +175,9 @@ def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
 
     Few voxels show that only if the points fill them. Steps of an eighth let views share a batch.
     """
-    if not config.whole_rooms or not config.voxel_size or points < 2 * voxels:
+    if config.pad_views or not config.voxel_size or points < 2 * voxels:
         return config.num_point
-    eighths = math.ceil(8 * VIEW_PADDING * voxels / config.num_point)
+    eighths = math.ceil(8 * voxels / config.num_point)
     return config.num_point * min(max(eighths, 2), 8) // 8
 
 

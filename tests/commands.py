@@ -18,7 +18,7 @@ from votelab.utils.boxes import BoxSet
 
 ROOT = Path(__file__).parents[1]
 TINY = ["--train_scenes", 4, "--val_scenes", 1, "--batch_size", 2, "--num_point", 3000]
-TINY += ["--device", "cpu", "--precision", "fp32"]
+TINY += ["--device", "cpu", "--precision", "fp32", "--workers", 0]
 
 
 def call(script, *flags):

@@ -13,12 +13,12 @@ CPU = ["--device", "cpu", "--precision", "fp32"]
 
 def test_synchronised_processes_have_one_processs_gradients(tmp_path):
     """Three scenes make uneven shares. After one step, Adam's mean is a tenth of the gradient."""
-    flags = (
-        "--recipe paper --relation arm3d --cluster_sampling seed_fps --num_point 8000 --sync_norm"
-    )
+    flags = "--recipe paper --relation arm3d --cluster_sampling seed_fps --num_point 8000"
     flags += " --train_scenes 3 --val_scenes 1 --batch_size 3 --max_epoch 1"
     call("train", *CPU, *flags.split(), "--log_dir", tmp_path / "one")
-    output = on_two_processes("train", *CPU, *flags.split(), "--log_dir", tmp_path / "two")
+    output = on_two_processes(
+        "train", *CPU, *flags.split(), "--sync_norm", "--log_dir", tmp_path / "two"
+    )
     assert output.count("epoch 1/1") == 1
 
     tolerance, (one, two) = (

@@ -228,6 +228,16 @@ def test_labels_far_from_their_points_stop_before_the_first_step(tmp_path):
     assert not (tmp_path / "log/checkpoint.tar").exists()
 
 
+def test_the_first_step_replaces_the_norms_initial_statistics(tmp_path):
+    def variances(momentum):
+        flags = ["--max_epoch", 1, "--batch_size", 4, "--bn_momentum", momentum]
+        call("train", *TINY, *flags, "--log_dir", tmp_path / str(momentum))
+        weights = checkpoint(tmp_path / str(momentum))["weights"]
+        return torch.cat([values for name, values in weights.items() if "running_var" in name])
+
+    assert torch.equal(variances(0.05), variances(1))
+
+
 def test_the_published_schedules():
     schedule = configured("--dataset scannet --relation arm3d").schedule
     rates = [learning_rate(schedule, epoch) for epoch in (0, 79.9, 80, 120, 179.9)]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,10 +29,11 @@ def test_voxels_beyond_the_limit_count_towards_the_last():
 
 
 def test_a_small_view_is_padded_less_than_a_sparse_room_with_as_many_voxels():
-    config = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True)
+    config = InputConfig(num_point=16_384, voxel_size=0.05, whole_rooms=True, pad_views=False)
     sparse, rng = np.indices((50, 60, 1)).reshape(3, -1).T * 0.1, np.random.default_rng(0)
     view = sparse.repeat(3, axis=0)
-    assert len(sample_points(view, config, 1, rng).xyz) == 6144
+    assert len(sample_points(view, config, 1, rng).xyz) == 4096
+    assert len(sample_points(view, replace(config, pad_views=True), 1, rng).xyz) == 16_384
     assert len(sample_points(sparse, config, 1, rng).xyz) == 16_384
 
 

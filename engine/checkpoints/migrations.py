@@ -107,6 +107,7 @@ def upgrade_flags(flags: Flags) -> Flags:
         "freeze_norms": False,
         "output_rate": 1.0,
         "mosaic": False,
+        "pad_views": True,
     }
     return _model(flags, flags["recipe"], flags["use_color"]) | added
 

@@ -175,7 +175,8 @@ class Run:
             for part in np.array_split(scenes[processes.rank() :: shares], count)
         ]
         batches = self.loader.map(self.batches, [(epoch, group) for group in groups])
-        self.step.start_epoch(norm_momentum(schedule, epoch))
+        momentum = norm_momentum(schedule, epoch)
+        self.step.start_epoch(momentum)
 
         # Terms are read a step late, so that the device always has work queued.
         unread: list[tuple[dict[str, Tensor], np.ndarray]] = []
@@ -185,6 +186,9 @@ class Run:
                 parts = [batch.to(self.device) for batch in islice(batches, passes[number])]
                 # For a researcher's own part, which may use dropout.
                 torch.manual_seed(hash((config.seed, epoch, number, processes.rank())))
+                if config.init_from is None:
+                    # A plain mean at first, or a short run would keep the statistics' placeholders.
+                    self.step.set_momentum(max(momentum, 1 / (epoch * len(plan) + number + 1)))
                 rate = learning_rate(schedule, epoch + (number + 0.5) / len(plan))
                 unread.append((self.step(parts, rate), plan[number]))
 

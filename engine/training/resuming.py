@@ -15,7 +15,7 @@ from ..datasets import SOURCES
 
 log = logging.getLogger(__name__)
 
-MAY_CHANGE = {"max_epoch", "data_dir", "precision", "val_scenes"}
+MAY_CHANGE = {"max_epoch", "data_dir", "precision", "val_scenes", "sync_norm"}
 
 
 class OtherRun(InputError):

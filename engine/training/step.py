@@ -41,6 +41,9 @@ class Step:
         self.network.train()
         for module in self.frozen:
             module.eval()
+        self.set_momentum(momentum)
+
+    def set_momentum(self, momentum: float) -> None:
         if self.captured is not None and any(norm.momentum != momentum for norm in self.norms):
             self.captured.forget()
         for norm in self.norms:
