@@ -238,6 +238,16 @@ def test_the_first_step_replaces_the_norms_initial_statistics(tmp_path):
     assert torch.equal(variances(0.05), variances(1))
 
 
+@pytest.mark.parametrize(
+    ("flag", "way_out"), [("--train_scenes", "Start fewer processes"), ("--batch_size", "raise it")]
+)
+def test_too_little_to_share_among_processes_is_refused(tmp_path, monkeypatch, flag, way_out):
+    monkeypatch.setattr("votelab.engine.processes.count", lambda: 2)
+    monkeypatch.setattr("votelab.engine.processes.gather", lambda item: [item] * 2)
+    with pytest.raises(SystemExit, match=way_out):
+        call("train", *TINY, flag, 1, "--log_dir", tmp_path)
+
+
 def test_the_published_schedules():
     schedule = configured("--dataset scannet --relation arm3d").schedule
     rates = [learning_rate(schedule, epoch) for epoch in (0, 79.9, 80, 120, 179.9)]

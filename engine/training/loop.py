@@ -248,8 +248,12 @@ class Run:
     def _check(self) -> None:
         if self.config.run.capture and (processes.count() > 1 or self.device.type != "cuda"):
             raise InputError("--capture needs one process on a CUDA device. Leave it out.")
-        least = min(batch_size(self.schedule, 0), len(self.train_set))
-        if least < processes.count():
+        if len(self.train_set) < processes.count():
+            raise InputError(
+                f"Each of {processes.count()} processes needs a training scene, and the data has "
+                f"{len(self.train_set)}. Start fewer processes."
+            )
+        if (least := batch_size(self.schedule, 0)) < processes.count():
             raise InputError(
                 f"A batch of {least} cannot be shared by {processes.count()} processes. "
                 "--batch_size counts the scenes of all of them; raise it."
