@@ -9,6 +9,7 @@ import torch
 from commands import call, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import read_checkpoint, write_weights
+from votelab.models import BoxNet, DetectionModel
 from votelab.scenes.labels.box_file import read_box_file
 from votelab.utils.boxes import corners
 
@@ -58,6 +59,13 @@ def test_one_bad_file_does_not_stop_the_rest(scan, tmp_path, capsys):
     assert (tmp_path / f"demo_results/{scan.stem}.json").exists()
 
 
+def test_the_camera_among_its_depth_images_is_no_scan(tmp_path):
+    np.save(tmp_path / "wall.npy", np.full((60, 80), 2000, np.uint16))
+    (tmp_path / "camera.txt").write_text("60 60 40 30")
+    call("demo", tmp_path, "--intrinsics", tmp_path / "camera.txt", "--dump_dir", tmp_path / "out")
+    assert [name for name in names_in(tmp_path / "out") if "json" in name] == ["wall.json"]
+
+
 def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_path):
     to_file = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) * 1000.0
     np.save("other.npy", np.load(scan) @ to_file)
@@ -75,7 +83,7 @@ def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_p
 
 
 @pytest.mark.slow
-def test_the_page_works_offline_and_names_stay_text(scan, tmp_path):
+def test_the_page_works_offline_and_names_stay_text(scan, tmp_path, monkeypatch):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("needs Chromium on the PATH")
@@ -115,6 +123,12 @@ def test_the_page_works_offline_and_names_stay_text(scan, tmp_path):
         page.check("#votes")
         page.select_option("#chosen", "0")
         assert page.evaluate("plot.data.length") == traces + 3 + 1 + 8
+
+        monkeypatch.setattr(BoxNet, "explain", DetectionModel.explain)  # as one without votes has
+        call("demo", scan, "--dump_dir", "no votes")
+        file = tmp_path / "no votes" / file.name
+        page.goto(file.as_uri())
+        assert page.is_visible("#captions") and not page.is_visible("#votes")
         browser.close()
     assert problems == []
 

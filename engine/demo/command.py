@@ -56,11 +56,14 @@ class DemoOptions:
     imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
     """Your own modules that the checkpoint may import."""
 
+    def scan_files(self) -> list[Path]:
+        return [scan for given in self.scans for scan in scans_in(given, self.reading)]
+
     def unused(self) -> dict[str, str]:
         needs = {} if self.checkpoint_path else {"import": "without --checkpoint_path"}
         if not self.scans:
             return needs | dict.fromkeys(("labels", *flags_of(self.reading)), "without a scan")
-        suffixes = {scan.suffix.lower() for given in self.scans for scan in scans_in(given)}
+        suffixes = {scan.suffix.lower() for scan in self.scan_files()}
         if not suffixes & {".png", ".npy", ".npz"}:
             needs |= dict.fromkeys(("intrinsics", "pose", "depth_scale"), "without a depth image")
         if ".bin" not in suffixes:
@@ -69,7 +72,7 @@ class DemoOptions:
 
 
 def demo(options: DemoOptions) -> None:
-    paths = [scan for given in options.scans for scan in scans_in(given)]
+    paths = options.scan_files()
     detector = Detector.load(
         options.checkpoint_path,
         options.hardware.activate(),

@@ -12,10 +12,14 @@ from ...utils.boxes import BoxSet, reframed
 from ...utils.errors import InputError
 
 
-def scans_in(path: Path) -> list[Path]:
+def scans_in(path: Path, reading: ScanOptions = ScanOptions()) -> list[Path]:
+    """A folder of depth images often holds their camera too, in a text file that is no scan."""
     if not path.is_dir():
         return [path]
-    scans = scan_files(path)
+    camera = {
+        file.resolve() for file in (reading.intrinsics, reading.pose) if isinstance(file, Path)
+    }
+    scans = [scan for scan in scan_files(path) if scan.resolve() not in camera]
     if not scans:
         raise InputError(
             f"{path} holds no scans. Their names end in {' '.join(SCAN_SUFFIXES)}, and a .png must "
