@@ -1,7 +1,6 @@
 """The prepare command: store a data set for training, or check and draw a user's own labels."""
 
 import logging
-import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from ..utils.boxes import BoxSet
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
 from .datasets import SOURCES, DataOptions, DatasetName, Source, refuse_unused
+from .devices import allowed_cores
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def prepare(options: PrepareOptions) -> None:
         raise InputError(f"--dataset {source.name} is read as it is. Train on it directly.")
     _check(options, source, data_dir)
     if options.source or not source.user_labels:
-        carry_out(source.plan(options), data_dir, options.workers or _usable_cores())
+        carry_out(source.plan(options), data_dir, options.workers or allowed_cores())
     if source.user_labels:
         data = DataOptions(data_dir=data_dir)
         _review_labels({split: source.open(data, split) for split in SPLITS}, options.dump_dir)
@@ -94,7 +94,3 @@ def _draw(scenes: SceneSet, folder: Path) -> None:
         # Not <name>.png, which could be the scan itself.
         with atomic_write(folder / f"{name}.labels.png") as file:
             file.write(png(figure))
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,6 +3,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -133,3 +134,12 @@ def test_a_mistaken_command_fails_in_one_line(tmp_path, monkeypatch, flags, caus
     with pytest.raises(SystemExit, match=f"^error: .*{cause}.*$"):
         script.main()
     assert not any(Path().iterdir())
+
+
+def test_workers_keep_to_a_containers_share_of_the_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
+    monkeypatch.setattr("votelab.engine.devices.CPU_QUOTA", tmp_path / "cpu.max")
+    (tmp_path / "cpu.max").write_text("300000 100000\n")
+    with mock.patch("votelab.engine.preparation.carry_out") as carried_out:
+        prepare(PrepareOptions(dataset="synthetic", data_dir=tmp_path / "rooms"))
+    assert carried_out.call_args.args[-1] == 3
