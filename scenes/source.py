@@ -22,10 +22,6 @@ class DataOptions:
     use_sunrgbd_v2: bool = False
     """For sunrgbd: use the v2 labels. VoteNet's published figures are on v1."""
 
-    def __post_init__(self) -> None:
-        if self.data_dir is not None:  # A stored configuration holds it as text.
-            object.__setattr__(self, "data_dir", Path(self.data_dir))
-
 
 @dataclass(frozen=True, kw_only=True)
 class Source:

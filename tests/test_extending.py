@@ -204,3 +204,11 @@ def test_a_stored_setting_that_the_class_has_lost_is_named():
 def test_a_wrong_class_or_flag_gets_one_line(flags, message):
     with pytest.raises(InputError, match=message):
         configured(flags)
+
+
+@pytest.mark.parametrize("default", ["None", "Path('usual.txt')"])
+def test_a_setting_that_is_a_path_reaches_its_class_as_one(default):
+    model = MODEL.format(decorator=DATACLASS, field=f"priors: Path | None = {default}")
+    write_module(f"from pathlib import Path\n{model}")
+    network = network_of(configured("--model mine:Model --priors mine.txt"))
+    assert network.config.priors == Path("mine.txt")

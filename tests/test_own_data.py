@@ -263,8 +263,8 @@ def test_the_next_run_clears_the_parsed_scans_of_a_killed_one_alone(tmp_path, mo
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     code = (
-        "import sys, time; from votelab.engine.datasets import *; "
-        "open_scenes(SOURCES['custom'], DataOptions(data_dir=sys.argv[1]), 'val')[0]; "
+        "import sys, time; from pathlib import Path; from votelab.engine.datasets import *; "
+        "open_scenes(SOURCES['custom'], DataOptions(data_dir=Path(sys.argv[1])), 'val')[0]; "
         "print('read'); time.sleep(600)"
     )
     with spawn("-c", code, data) as other:

@@ -6,7 +6,7 @@ Command lines, files and checkpoints all hold the flat form.
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from .errors import InputError
 from .parts import Part
@@ -48,7 +48,7 @@ def updated(config: Config, flags: Mapping[str, Any], imports: Collection[str] =
     for name, value in _field_values(config):
         if is_dataclass(value):
             changes[name] = updated(value, flags, imports)
-        elif isinstance(value, Path) and isinstance(flags.get(name), str):
+        elif isinstance(flags.get(name), str) and _is_path(config, name, value):
             changes[name] = Path(flags[name])
         elif name in flags:
             changes[name] = tuple(flags[name]) if isinstance(flags[name], list) else flags[name]
@@ -107,6 +107,12 @@ def _inherit(old: Any, new: Any) -> Any:
     shared, defaults = {field.name for base in bases for field in fields(base)}, type(old)()
     kept = {k: v for k, v in _field_values(old) if k in shared and v != getattr(defaults, k)}
     return replace(new, **kept)
+
+
+def _is_path(config: Any, name: str, value: Any) -> bool:
+    if value is None:
+        return Path in get_args(get_type_hints(type(config))[name])
+    return isinstance(value, Path)
 
 
 def _field_values(config: Any) -> list[tuple[str, Any]]:
