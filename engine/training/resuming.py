@@ -44,7 +44,9 @@ def with_stored_settings(config: TrainConfig, stored: Checkpoint) -> TrainConfig
 def settings_of(config: TrainConfig, scenes: SceneSet) -> dict[str, Any]:
     """The run's flags, and what its data was."""
     names = zlib.crc32("\n".join(scenes.names).encode(errors="replace"))
+    simulated = SOURCES[config.dataset].simulated and config.data.data_dir is None
     return run_flags(config) | {
+        "train_scenes": len(scenes) if simulated else config.train_scenes,
         "max_epoch": config.schedule.epochs(len(scenes) * (1 + config.keep_classes)),
         "training scenes": f"{len(scenes)} (names {names:08x})",
         "classes": ",".join(scenes.classes),
