@@ -144,7 +144,9 @@ def _part(info: StructTypeInfo) -> StructConstructorSpec | None:
 
 
 def _one_line(panel: str) -> str:
-    """The first section of the panel that tyro draws."""
-    body = re.sub(r"\x1b\[[\d;]*m", "", panel).partition("\n")[2]
-    words = re.split("─{3,}", body)[0].replace("│", " ").replace("╰", " ").split()
-    return f"{' '.join(words).rstrip('.')}. See --help."
+    """The first section of the panel that tyro draws, in ASCII where the output is not UTF-8."""
+    body = re.sub(r"\x1b\[[\d;]*m|[│╰]", "", panel).partition("\n")[2]
+    section = next(filter(str.strip, re.split("[─-]{10,}", body)), "")
+    # A dataclass's own refusal names its flag. Its place in the tree means nothing to a user.
+    text = re.sub(r"^Error parsing \w[\w.]*: ", "", " ".join(section.split()))
+    return f"{text.rstrip('.')}. See --help."

@@ -1,8 +1,10 @@
 """The command line: files of flags, flags that can have no effect, and what a run holds to."""
 
+import io
 import json
 import re
 import shutil
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hypothesis import given, strategies
 from manual import blocks
 from torch import nn
 
+from votelab import synthetic
 from votelab.engine import recipes
 from votelab.engine.checkpoints import write_weights
 from votelab.engine.cli import given_flags, without_flags
@@ -336,3 +339,24 @@ def test_muon_trains_a_network_with_no_buffers_and_leaves_its_unused_matrices():
     assert isinstance(step.optimizers[0], Muon) and losses[-1] < losses[0] / 2
     for name, tensor in network.state_dict().items():
         assert torch.equal(tensor, before[name]) == name.startswith("spare"), name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--batch_size 0", "--batch_size 0 is too small. Give 1 or more."),
+        ("--colour", "Unrecognized options: --colour."),
+        ("--density_radii 1", "Give --density_neighbours one number for each of --density_radii."),
+    ],
+)
+def test_a_refused_flag_gets_only_its_cause_in_any_encoding(encoding, flags, message):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)):
+        assert refusal("train", *flags.split()) == f"error: {message} See --help."
+
+
+def test_a_run_keeps_its_rooms_when_their_default_number_changes(monkeypatch):
+    for epochs, rooms in (1, 2), (2, 3):
+        monkeypatch.setitem(synthetic.DEFAULT_COUNTS, "train", rooms)
+        call("train", *TINY[2:], "--max_epoch", epochs)
+    assert [line["scenes"] for line in history(Path("log"))] == [2, 2]

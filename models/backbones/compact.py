@@ -15,6 +15,7 @@ from ...pointnet2 import (
     gather_rows,
 )
 from ...pointnet2.pooling import NODES
+from ...utils.errors import InputError
 from ..adaptation import Axis
 from ..interface import Task
 from .base import Seeds
@@ -59,6 +60,10 @@ class Compact(Pyramid):
             self.require_levels(LEVELS, *flags)
             self.require_levels(LEVELS - 1, "block_radii", "block_widths")
             self.require_levels(LEVELS + 1, "blocks", least=0)
+            if len(self.density_radii) != len(self.density_neighbours):
+                raise InputError(
+                    "Give --density_neighbours one number for each of --density_radii."
+                )
             levels = min(len(self.density_radii), LEVELS - 1)
             self.require_levels(levels, "density_radii", "density_neighbours")
 
