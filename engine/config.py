@@ -173,6 +173,8 @@ class TrainConfig:
             needs["import"] = "without --init_from, --config or --checkpoint_path"
         if not self.inputs.voxel_size:
             needs["mosaic"] = "without a --voxel_size"
+        if not self.augmentation.mosaic:
+            needs["pad_views"] = "without --mosaic, as views are then always padded"
         if self.init_from is None:
             needs |= dict.fromkeys(
                 ("keep_classes", "freeze", "freeze_norms"), "without --init_from"

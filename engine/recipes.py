@@ -83,12 +83,14 @@ def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainCo
         num_point=16_384, voxel_size=0.05, whole_rooms=True, pad_views=False, align_walls=True
     )
     budget, fewest = (SIMULATED_SCENES, 1) if source.simulated else (4_000, 60)
+    # Weights of this recipe bring their own network, which later defaults must not add to.
+    has_its_network = weights is not None and weights.recipe == "modern"
     # Simulating takes half as long as this network's step, which gains little from more threads.
     run = replace(config.run, loading_share=0.5) if source.simulated else config.run
     return replace(
         config,
         run=run,
-        model=_network(config, source, MODERN_NETWORK),
+        model=_network(config, source, {} if has_its_network else MODERN_NETWORK),
         inputs=_inputs(inputs, weights),
         augmentation=MODERN_AUGMENTATION,
         schedule=replace(

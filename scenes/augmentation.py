@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..utils.boxes import aabb, wrap_angle
-from ..utils.errors import require_at_least, require_fractions
+from ..utils.errors import InputError, require_fractions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,8 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         require_fractions(self, "flip_x", "flip_y", "quarter_turns", "resize", "recolor")
-        require_at_least(0, self, "turn")
+        if not 0 <= self.turn <= 360:
+            raise InputError(f"--turn {self.turn} must be from 0 to 360 degrees.")
 
     def move(
         self, xyz: np.ndarray, boxes: np.ndarray, oriented: bool, rng: np.random.Generator

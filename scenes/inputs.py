@@ -161,8 +161,8 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     if config.use_color:
         if colors is None:
             raise InputError(
-                "The model takes colours, and the scan has none. Export it with RGB, or use a "
-                "model trained without --use_color."
+                "The model takes colours, and the scan has none (simulated rooms never do). Export "
+                "it with RGB, or use a model trained without --use_color."
             )
         columns.append(colors * config.color_scale - config.color_mean)
     if config.height:

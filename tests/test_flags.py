@@ -360,3 +360,8 @@ def test_a_run_keeps_its_rooms_when_their_default_number_changes(monkeypatch):
         monkeypatch.setitem(synthetic.DEFAULT_COUNTS, "train", rooms)
         call("train", *TINY[2:], "--max_epoch", epochs)
     assert [line["scenes"] for line in history(Path("log"))] == [2, 2]
+
+
+def test_the_recipe_that_weights_came_from_adds_nothing_to_their_network():
+    named, unnamed = (configured(f"--init_from bundled {x}") for x in ("--recipe modern", ""))
+    assert named.model == unnamed.model and named.schedule == configured().schedule

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -27,6 +28,7 @@ from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.checkpoints.integrity import checksum
 from votelab.engine.demo import DemoOptions, demo
+from votelab.engine.training.step import Step
 from votelab.utils.errors import InputError
 from votelab.utils.outputs import OutputFolder
 
@@ -108,6 +110,14 @@ def test_overwrite_with_a_refused_flag_changes_nothing(run):
     weights = shutil.copy(run / "model.safetensors", "weights")
     assert_refused("has none", run, train, run, "--overwrite", "--use_color")
     assert_refused("no votelab run", run, train, run, "--overwrite", "--checkpoint_path", weights)
+
+
+def test_overwrite_that_is_interrupted_in_its_first_epoch_changes_nothing(run, monkeypatch):
+    step, before = Step.__call__, contents(run)
+    monkeypatch.setattr(Step, "__call__", lambda *a: signal.raise_signal(signal.SIGINT) or step(*a))
+    with pytest.raises(SystemExit, match="130"):
+        train(run, "--overwrite", "--seed", 1)
+    assert contents(run) == before
 
 
 def test_overwrite_with_a_scan_that_only_validation_refuses_changes_nothing(run):

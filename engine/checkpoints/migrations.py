@@ -92,7 +92,7 @@ def upgrade_training(training: Flags) -> Flags:
     settings = upgrade_flags(training["settings"])
     scenes = int(settings["training scenes"].split()[0])
     if settings["dataset"] == "synthetic":
-        settings["train_scenes"] = settings["train_scenes"] or scenes
+        settings["train_scenes"] = scenes
     settings["max_epoch"] = _default_epochs(settings, scenes)
     settings["dataset"] = _dataset(settings["dataset"], settings["classes"].split(","))
     return training | {"settings": settings, "given": CHOSEN}
@@ -101,7 +101,7 @@ def upgrade_training(training: Flags) -> Flags:
 def upgrade_flags(flags: Flags) -> Flags:
     """A run's flags, from its checkpoint or from its run.json."""
     flags = _plain(flags)
-    added = {
+    added: Flags = {
         "keep_classes": False,
         "freeze": (),
         "freeze_norms": False,
@@ -109,6 +109,8 @@ def upgrade_flags(flags: Flags) -> Flags:
         "mosaic": False,
         "pad_views": True,
     }
+    if flags["dataset"] == "synthetic" and not (flags["train_scenes"] or flags.get("data_dir")):
+        added["train_scenes"] = 2_000
     return _model(flags, flags["recipe"], flags["use_color"]) | added
 
 

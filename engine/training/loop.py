@@ -101,12 +101,15 @@ class Run:
             self.folder = cleanup.enter_context(closing(RunFolder(options.log_dir)))
             self._take_over(self.folder)
             facts = {"hardware": hardware, "processes": processes.count(), "epochs": self.epochs}
-            self.folder.describe(flags_of(config), **facts)
+            counted = {"train_scenes": self.settings["train_scenes"]}
+            self.folder.describe(flags_of(config) | counted, **facts)
             self.board = open_board(options.log_dir, self.progress.epoch, cleanup)
         self.stop = cleanup.enter_context(_stop_requests())
         self.saved_at = time.monotonic()
         # The first save deletes the old run, so it waits until every scene has proved usable.
-        self.replacing = options.overwrite
+        self.replacing = processes.anyone(
+            bool(options.overwrite and self.folder and self.folder.outdated)
+        )
 
     def _build_network(self, stored: Checkpoint | None) -> None:
         config, initial = self.config, None
@@ -193,6 +196,9 @@ class Run:
                 unread.append((self.step(parts, rate), plan[number]))
 
                 stopping = processes.anyone(self.stop.is_set())
+                if stopping and self.replacing:  # perhaps because --overwrite was a mistake
+                    log.info("Stopped. The run that --overwrite would replace is still there.")
+                    raise KeyboardInterrupt
                 due = time.monotonic() - self.saved_at > config.run.save_every
                 saving = stopping or (due and not self.replacing)
                 while len(unread) > (0 if saving or number == len(plan) - 1 else 1):

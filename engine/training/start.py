@@ -34,9 +34,10 @@ def read_initial_weights(source: str) -> Checkpoint:
 
 def make_card(config: TrainConfig, scenes: SceneSet, initial: Card | None = None) -> Card:
     single_views = SOURCES[config.dataset].single_views
+    pads = config.inputs.pad_views or not config.augmentation.mosaic  # as training does
     card = Card(
         model=flags_of(config.model),
-        inputs=config.inputs,
+        inputs=replace(config.inputs, pad_views=pads),
         classes=scenes.classes,
         mean_sizes=tuple(map(tuple, scenes.mean_sizes.tolist())),
         oriented=scenes.oriented,
