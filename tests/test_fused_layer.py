@@ -182,9 +182,9 @@ def test_the_declared_precision_is_the_one_that_the_kernels_use():
     packed = [neighbours, *operators.pack_balls("numba", neighbours, xyz.shape[1])]
     first, act, weight = [xyz, centres, torch.rand(3, 32)], torch.rand(3, 32), torch.rand(32, 32)
     arguments = "numba", packed, first, act, weight.requires_grad_(), torch.bfloat16
-    torch.library.opcheck(operators.hidden, arguments)
+    torch.library.opcheck(torch.ops.votelab.fused_hidden, arguments)
     z2 = operators.hidden(*arguments)[0].detach().requires_grad_()
-    torch.library.opcheck(operators.pool, ("numba", packed, z2, act, weight))
+    torch.library.opcheck(torch.ops.votelab.fused_pool, ("numba", packed, z2, act, weight))
 
 
 @pytest.mark.parametrize("rows", [2, 193, 200_000])
