@@ -16,7 +16,6 @@ from votelab.engine import Detector, make_input
 from votelab.engine.devices import pick_device
 from votelab.engine.inference.postprocessing import PUBLISHED, PostProcessing, detections
 from votelab.models import ATTENTION, Proposals
-from votelab.models.parts import build_part
 from votelab.utils.boxes import BoxSet
 from votelab.utils.metrics import class_curves, compare
 
@@ -102,7 +101,7 @@ def attention(_: Path) -> None:
     xyz = torch.tensor(resampled(rooms()["simulated"], 8 * 2048), device=DEVICE).view(8, -1, 3)
     features = torch.randn(8, 2048, 128, device=DEVICE).relu().requires_grad_()
     for name, kind in ATTENTION.items():
-        block = build_part(kind, 128, points=2048).to(DEVICE)
+        block = kind(128, **({"points": 2048} if name == "caa" else {})).to(DEVICE)
         (ours, own_mb), (plain, plain_mb) = (_cost(block, xyz, features, p) for p in (False, True))
         row(name, ours, plain, plain / ours, own_mb, plain_mb, own_mb / plain_mb)
 

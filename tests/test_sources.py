@@ -61,14 +61,13 @@ def test_colours_stay_with_their_points(prepared):
 @pytest.mark.parametrize("recipe", ["paper", "modern"])
 @pytest.mark.parametrize("color", [[], ["--use_color"]], ids=["xyz", "rgb"])
 def test_a_prepared_download_trains(prepared, tmp_path, monkeypatch, recipe, color):
-    seen, load = [], batches.Batches.load
+    seen, make = [], batches.Batches.__call__
 
-    def recording(*args, **kwargs):
-        for loaded in load(*args, **kwargs):
-            seen.append(loaded[0].points)
-            yield loaded
+    def recording(self, request):
+        seen.append((batch := make(self, request)).points)
+        return batch
 
-    monkeypatch.setattr(batches.Batches, "load", recording)
+    monkeypatch.setattr(batches.Batches, "__call__", recording)
     name, folder = prepared
     flags = ["--dataset", name, "--data_dir", folder, "--recipe", recipe, *color]
     call("train", *flags, *TINY, "--max_epoch", 2, "--log_dir", tmp_path)
