@@ -16,7 +16,7 @@ from ..utils.errors import InputError
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
-MOST_THREADS = 3  # a third of the work is Python, which only one thread can run at a time
+MOST_THREADS = 3  # much of the work is Python, which only one thread can run at a time
 REQUESTS_A_TURN = 12
 
 

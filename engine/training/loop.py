@@ -78,14 +78,16 @@ class Run:
         cleanup: ExitStack,
     ) -> None:
         self.train_set, self.val_set = open_split(config, "train"), open_split(config, "val")
+        initial = None
         if stored is None and config.init_from:
-            config = refining(config, self.train_set, read_initial_weights(config.init_from).card)
+            initial = read_initial_weights(config.init_from)
+            config = refining(config, self.train_set, initial.card)
         self.config, self.device, options = config, device, config.run
         self.source, self.score = SOURCES[config.dataset], f"mAP@{options.ap_iou_thresh}"
         self.settings, self.progress = settings_of(config, self.train_set), Progress()
         self.epochs: int = self.settings["max_epoch"]
         self.schedule = replace(config.schedule, max_epoch=self.epochs)
-        self._build_network(stored)
+        self._build_network(stored, initial)
         self._check()
         labels = labels_checksum(config, self.train_set) if processes.is_first() else None
         self.labels = processes.gather(labels)[0]
@@ -111,14 +113,13 @@ class Run:
             bool(options.overwrite and self.folder and self.folder.outdated)
         )
 
-    def _build_network(self, stored: Checkpoint | None) -> None:
-        config, initial = self.config, None
+    def _build_network(self, stored: Checkpoint | None, initial: Checkpoint | None) -> None:
+        config = self.config
         if stored is not None:  # its size priors stay, even if a label has been corrected since
             assert stored.training is not None
             refuse_changes(stored.training["settings"], self.settings, config.run.log_dir)
             self.card = stored.card
         else:
-            initial = read_initial_weights(config.init_from) if config.init_from else None
             self.card = make_card(config, self.train_set, initial.card if initial else None)
         torch.manual_seed(config.seed)
         self.network = self.card.build(config.run.imports).to(self.device)
