@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from browsing import browser, visit  # noqa: F401
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
