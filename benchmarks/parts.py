@@ -15,7 +15,7 @@ from votelab import pointnet2
 from votelab.engine import Detector, make_input
 from votelab.engine.devices import pick_device
 from votelab.engine.inference.postprocessing import PUBLISHED, PostProcessing, detections
-from votelab.models import ATTENTION, Proposals
+from votelab.models import ATTENTION
 from votelab.utils.boxes import BoxSet
 from votelab.utils.metrics import class_curves, compare
 
@@ -71,7 +71,7 @@ def decoding(_: Path) -> None:
     detector = Detector.load(folder and folder / "trained/votenet_scannet.tar", DEVICE)
     for name, room in rooms().items():
         points = make_input(detector.card, room).points.to(DEVICE)
-        proposals = Proposals(*(values[0] for values in detector.model(points[None]).proposals))
+        proposals = detector.model(points[None]).proposals.of_scene(0)
         work = partial(detections, proposals, points[:, :3])
         times = (milliseconds(partial(work, steps), 50) for steps in (PUBLISHED, PostProcessing()))
         row(name, len(proposals.boxes), *times)

@@ -39,6 +39,11 @@ class Proposals(NamedTuple):
     boxes: Tensor  # (B, K, 7)
     objectness_logits: Tensor  # (B, K, 2): background, object
     class_logits: Tensor  # (B, K, C)
+    facing: Tensor | None = None  # (B, K), where each front points, like yaw; NaN for no front
+
+    def of_scene(self, row: int) -> "Proposals":
+        """Without the batch's axis, and in float32."""
+        return self._make(None if values is None else values[row].float() for values in self)
 
     @property
     def center(self) -> Tensor:

@@ -37,7 +37,10 @@ class Augmentation:
     def move(
         self, xyz: np.ndarray, boxes: np.ndarray, oriented: bool, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Mirror, turn and resize (N, 3) points and their (M, 7) boxes, as new arrays."""
+        """Mirror, turn and resize (N, 3) points and their (M, 7+) boxes, as new arrays.
+
+        A box's further columns are directions, like its yaw.
+        """
         mirror_x, mirror_y, quarter = rng.random(3) < (self.flip_x, self.flip_y, self.quarter_turns)
         angle = np.radians(rng.uniform(-self.turn, self.turn) + 90 * quarter)
         factor = 1 + rng.uniform(-self.resize, self.resize)
@@ -45,11 +48,11 @@ class Augmentation:
         mirror = np.array([1 - 2 * mirror_x, 1 - 2 * mirror_y, 1])
         matrix = factor * np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) * mirror
 
-        yaw = np.pi - boxes[:, 6] if mirror_x else boxes[:, 6]
+        yaw = np.pi - boxes[:, 6:] if mirror_x else boxes[:, 6:]
         yaw = wrap_angle((-yaw if mirror_y else yaw) + angle)
         boxes = np.column_stack([boxes[:, :3] @ matrix.T, boxes[:, 3:6] * factor, yaw])
         if not oriented:
-            low, high = aabb(torch.from_numpy(boxes))
+            low, high = aabb(torch.from_numpy(boxes[:, :7]))
             boxes[:, 3:6], boxes[:, 6] = (high - low).numpy(), 0
         # By column, because a library's product would wake a pool of threads.
         (xx, xy, _), (yx, yy, _), _ = matrix.tolist()

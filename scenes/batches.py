@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.targets import BOXES_PER_POINT, Targets
+from ..utils.targets import BOXES_PER_POINT, IGNORED, Targets
 from .augmentation import Augmentation
 from .inputs import InputConfig, sample_points, with_features
 from .point_boxes import boxes_around_points, boxes_of_instances, middles_of_points
@@ -39,7 +39,7 @@ class Example(NamedTuple):
 
     points: np.ndarray
     key: np.ndarray
-    boxes: np.ndarray
+    boxes: np.ndarray  # (M, 8), with the facing last
     labels: np.ndarray
     point_boxes: np.ndarray
     vote_centres: np.ndarray
@@ -59,12 +59,14 @@ class Batches:
         epoch, indices = request
         examples = [self._example(index, epoch) for index in indices]
         points, keys, boxes, labels, point_boxes, centres, labelled = zip(*examples, strict=True)
+        padded_boxes, padded_labels = _padded(boxes, 0).float(), _padded(labels, -1)
         targets = Targets(
-            _padded(boxes, 0).float(),
-            _padded(labels, -1),
+            padded_boxes[..., :7].contiguous(),
+            padded_labels,
             _stack(point_boxes),
             _padded(centres, 0).float(),
             _stack(labelled),
+            padded_boxes[..., 7].where(padded_labels >= 0, torch.nan),
         )
         return Batch(_stack(points), _stack(keys), targets)
 
@@ -88,17 +90,21 @@ class Batches:
             scene = _cropped(scene, _draw_tile(tiles, scene.boxes, rng).rows())
         xyz, rows, frame = sample_points(scene.xyz, inputs, self.scale, rng, training=True)
         key = rng.integers(2**32, size=())
-        boxes, labels = frame.boxes_in(scene.boxes), scene.labels
+        labels = scene.labels
+        facing = np.full(len(labels), np.nan) if scene.facing is None else scene.facing - frame.yaw
+        boxes = np.column_stack([frame.boxes_in(scene.boxes), facing])
         xyz, boxes = self.augmentation.move(xyz, boxes, self.scenes.oriented, rng)
         colors = None
         if self.inputs.use_color and scene.colors is not None:
             colors = self.augmentation.tint(scene.colors[rows], rng)
 
-        point_boxes, centres = self._point_boxes(scene, xyz, rows, boxes)
+        point_boxes, centres = self._point_boxes(scene, xyz, rows, boxes[:, :7])
         if self.inputs.whole_rooms:  # objects outside the part that was drawn do not count
             seen = np.bincount(point_boxes.ravel() + 1, minlength=len(boxes) + 1)[1:] > 0
             point_boxes = np.append(seen.cumsum() - 1, -1).astype(np.int32)[point_boxes]
             boxes, labels, centres = boxes[seen], labels[seen], centres[seen]
+        if scene.ignored is not None:
+            point_boxes[np.flatnonzero(scene.ignored[rows])] = IGNORED
         labelled = scene.labelled_classes
         if labelled is None:
             labelled = np.ones(len(self.scenes.classes), bool)
@@ -160,6 +166,8 @@ def _cropped(scene: Scene, rows: np.ndarray | slice) -> Scene:
         boxes=scene.boxes[kept],
         labels=scene.labels[kept],
         instances=None,
+        facing=None if scene.facing is None else scene.facing[kept],
+        ignored=None if scene.ignored is None else scene.ignored[rows],
     )
 
 

@@ -166,6 +166,7 @@ class _ScanReader:
             labels=labels,
             transform=scan.transform if truth.transform is None else truth.transform,
             labelled_classes=labelled_classes,
+            facing=truth.facing,
         )
 
     def stamp(self, name: str) -> str:

@@ -54,6 +54,7 @@ class _Mixture:
             boxes=scene.boxes[labels >= 0],
             labels=labels[labels >= 0],
             instances=instances,
+            facing=None if scene.facing is None else scene.facing[labels >= 0],
             labelled_classes=np.isin(np.arange(len(self.classes)), complete),
         )
 

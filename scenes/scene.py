@@ -24,6 +24,8 @@ class Scene:
     transform: np.ndarray | None = None  # (4, 4), from its scan file's frame, if that differs
     # (C,) bool, the classes whose objects are all labelled here; None for all of the set's classes.
     labelled_classes: np.ndarray | None = None
+    facing: np.ndarray | None = None  # (M,) where each front points, like yaw; NaN for no front
+    ignored: np.ndarray | None = None  # (N,) bool, points of objects too little seen to get a box
 
 
 @dataclass(frozen=True, kw_only=True)

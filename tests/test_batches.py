@@ -121,7 +121,7 @@ def test_the_paper_recipe_samples_from_one_pool_of_points():
 
 def test_padding_is_no_object_at_the_origin():
     boxes = torch.tensor([[[3.0, 0, 0, 1, 1, 1, 0], [0] * 7]])
-    targets = Targets(boxes, torch.tensor([[4, -1]]), None, None, None)
+    targets = Targets(boxes, torch.tensor([[4, -1]]), None, None, None, None)
     row, distance = nearest_objects(torch.zeros(1, 1, 3), targets)
     assert (row.item(), distance.item()) == (0, pytest.approx(3))
 

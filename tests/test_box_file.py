@@ -116,3 +116,10 @@ def test_any_value_is_read_as_finite_or_refused_in_one_line(path, key, value):
         assert np.isfinite(read_box_file(path).boxes).all()
     except InputError as error:
         assert "\n" not in str(error)
+
+
+def test_facing_is_written_and_read_only_for_objects_with_a_front(tmp_path):
+    boxes = np.array([[0, 0, 0, 1, 1, 1, 0.0]] * 2)
+    write_box_file(path := tmp_path / "a.json", BoxSet.named(boxes, "ab", facing=[np.nan, -2.5]))
+    assert path.read_text().count("facing") == 1
+    np.testing.assert_array_equal(read_box_file(path).facing, [np.nan, -2.5])

@@ -123,11 +123,11 @@ def test_average_precision_matches_the_authors(recorded, setting):
     proposals = Proposals(recorded["boxes"], logits, recorded["class_probs"].double().log())
     scenes = []
     for scene, xyz in enumerate(recorded["points"]):
-        given = Proposals(*(values[scene] for values in proposals)), xyz, PROTOCOLS[setting]
+        given = Proposals(*(values[scene] for values in proposals[:3])), xyz, PROTOCOLS[setting]
         kept = select(*given)[0].sort().values
         assert torch.equal(kept, recorded[f"{setting}/keep"][scene].nonzero()[:, 0])
         truth = numbered(recorded["gt_boxes"][scene].numpy(), recorded["gt_classes"][scene].numpy())
-        boxes, class_ids, scores = detections(*given)
+        boxes, class_ids, scores, _ = detections(*given)
         found = numbered(boxes.numpy(), class_ids, scores)
         scenes.append(compare(found, truth.take(truth.class_ids >= 0)))
     for row, threshold in enumerate((0.25, 0.5)):

@@ -100,7 +100,7 @@ class Case:
         votes = torch.arange(centres.shape[1], device=points.device).view(1, -1, 3)
         votes = votes.where(rooms["vote_label_mask"][..., None] > 0, -1)
         labelled = votes.new_ones(len(votes), len(self.network.task.classes), dtype=torch.bool)
-        return Targets(rooms["boxes"], rooms["classes"].long(), votes, centres, labelled)
+        return Targets(rooms["boxes"], rooms["classes"].long(), votes, centres, labelled, None)
 
 
 @pytest.mark.parametrize(("plain", "device"), PATHS)
@@ -201,8 +201,8 @@ def test_detections_match_the_authors(name):
     )
     for room in range(2):
         assert_near(occupied(proposals.boxes[room], xyz[room], 5), expected["nonempty"][room], 0)
-        given = Proposals(*(values[room] for values in proposals)), xyz[room], PUBLISHED
-        _, labels, scores = detections(*given)
+        given = Proposals(*(values[room] for values in proposals[:3])), xyz[room], PUBLISHED
+        _, labels, scores, _ = detections(*given)
         rows = select(*given)[0].repeat_interleave(proposals.class_logits.shape[-1])
         order, theirs = np.lexsort([rows, labels]), expected["index"][:, 0] == room
         assert_near(np.c_[rows, labels][order], expected["index"][theirs, 1:], 0)

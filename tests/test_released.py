@@ -44,7 +44,7 @@ def batch():
         for xyz, own, known in zip(points, boxes, labels, strict=True)
     ]
     point_boxes, labelled = torch.tensor(np.stack(point_boxes)), torch.ones(2, 20, dtype=torch.bool)
-    targets = Targets(boxes, labels.long(), point_boxes, boxes[..., :3], labelled)
+    targets = Targets(boxes, labels.long(), point_boxes, boxes[..., :3], labelled, None)
     return Batch(points, torch.tensor([1, 2]), targets)
 
 
@@ -66,8 +66,8 @@ def stored(archive, tmp_path, monkeypatch):
 def test_the_bundled_network_gives_its_recorded_outputs_and_losses(batch):
     network = restore(read_checkpoint(None))
     output = network(batch.points)
-    for name, values in output.proposals._asdict().items():
-        assert_near(values, BUNDLED[name], 1e-3, name)
+    for name in "boxes", "objectness_logits", "class_logits":
+        assert_near(getattr(output.proposals, name), BUNDLED[name], 1e-3, name)
     terms = {name: term.item() for name, term in loss_terms(network, output, batch.targets).items()}
     assert terms == pytest.approx(
         {k: float(x) for k, x in under(BUNDLED, "terms/").items()}, rel=1e-4

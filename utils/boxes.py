@@ -7,7 +7,7 @@ file is read, and nowhere else.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -37,6 +37,12 @@ class BoxSet:
     classes: tuple[str, ...]
     scores: np.ndarray | None = None  # (M,); labels have none
     transform: np.ndarray | None = None  # (4, 4), from the scan's frame, if that differs
+    # (M,) where each object's front points, in radians like yaw; NaN if it has no front.
+    facing: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        if not len(self.facing):
+            object.__setattr__(self, "facing", np.full(len(self.boxes), np.nan))
 
     @classmethod
     def named(
@@ -45,11 +51,12 @@ class BoxSet:
         labels: Sequence[str],
         scores: np.ndarray | None = None,
         transform: np.ndarray | None = None,
+        facing: Sequence[float] | np.ndarray = (),
     ) -> Self:
         """From a class name for each box."""
         numbers = {name: number for number, name in enumerate(dict.fromkeys(labels))}
         class_ids = np.array([numbers[name] for name in labels], np.int64)
-        return cls(boxes, class_ids, tuple(numbers), scores, transform)
+        return cls(boxes, class_ids, tuple(numbers), scores, transform, np.asarray(facing, float))
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -62,7 +69,13 @@ class BoxSet:
     def take(self, rows: np.ndarray) -> Self:
         """By a mask or by indices."""
         scores = None if self.scores is None else self.scores[rows]
-        return replace(self, boxes=self.boxes[rows], class_ids=self.class_ids[rows], scores=scores)
+        boxes, class_ids, facing = self.boxes[rows], self.class_ids[rows], self.facing[rows]
+        return replace(self, boxes=boxes, class_ids=class_ids, scores=scores, facing=facing)
+
+    def moved_to(self, boxes: np.ndarray) -> Self:
+        """The same objects in other (M, 7) boxes. Each front turns with its box."""
+        facing = wrap_angle(self.facing + boxes[:, 6] - self.boxes[:, 6])
+        return replace(self, boxes=boxes, facing=facing)
 
     def with_classes(self, classes: tuple[str, ...]) -> Self:
         """Numbered by another list of classes. Boxes of a class that it lacks are left out."""

@@ -14,7 +14,7 @@ from .nms import Suppression, suppress
 
 def joined(parts: Sequence[BoxSet]) -> BoxSet:
     """Of detections that share their classes and their frame."""
-    names = "boxes", "class_ids", "scores"
+    names = "boxes", "class_ids", "scores", "facing"
     columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
     return replace(parts[0], **columns)
 
@@ -50,4 +50,5 @@ def fuse(passes: Sequence[BoxSet], rule: Suppression) -> BoxSet:
     np.add.at(by_class, (group, labels), scores)
     np.maximum.at(by_pass, (group, origin), scores)
     means = sums / by_class.sum(axis=1, keepdims=True)
-    return replace(found, boxes=means, class_ids=by_class.argmax(1), scores=by_pass.mean(1))
+    fused = found.take(leaders).moved_to(means)
+    return replace(fused, class_ids=by_class.argmax(1), scores=by_pass.mean(1))

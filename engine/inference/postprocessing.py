@@ -39,23 +39,23 @@ PUBLISHED = PostProcessing(suppression=Suppression(shape="aabb"))
 
 def detections(
     proposals: Proposals, xyz: Tensor, steps: PostProcessing
-) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """Boxes (D, 7), class numbers and scores on the CPU, from one scene's proposals and points.
+) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
+    """Boxes (D, 7), class numbers, scores and facing on the CPU, from one scene's proposals.
 
     Scores are float64, which keeps confident detections apart.
     """
     kept, margins = select(proposals, xyz, steps)
     boxes, class_logits = proposals.boxes[kept].cpu(), proposals.class_logits[kept].cpu()
     boxes[:, 3:6].abs_()  # a size template's residual can be below -1
-    objectness = margins.cpu().double().sigmoid()
+    objectness, facing = margins.cpu().double().sigmoid(), np.full(len(kept), np.nan)
+    if proposals.facing is not None:
+        facing[:] = proposals.facing[kept].cpu().numpy()
     if not steps.per_class:
-        return boxes, class_logits.argmax(dim=1).numpy(), objectness.numpy()
-    scores, classes = (
-        objectness[:, None] * class_logits.double().softmax(dim=1),
-        class_logits.shape[1],
-    )
+        return boxes, class_logits.argmax(dim=1).numpy(), objectness.numpy(), facing
+    scores = (objectness[:, None] * class_logits.double().softmax(dim=1)).flatten().numpy()
+    classes = class_logits.shape[1]
     class_ids = np.tile(np.arange(classes), len(boxes))
-    return boxes.repeat_interleave(classes, dim=0), class_ids, scores.flatten().numpy()
+    return boxes.repeat_interleave(classes, dim=0), class_ids, scores, facing.repeat(classes)
 
 
 def select(proposals: Proposals, xyz: Tensor, steps: PostProcessing) -> tuple[Tensor, Tensor]:

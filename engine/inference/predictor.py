@@ -100,9 +100,10 @@ class Predictor:
             explained = None if evidence is None else self.model.explain(output)
             for row, place in enumerate(places):
                 scan, view = batch[place]
-                proposals = Proposals(*(values[row].float() for values in output.proposals))
-                boxes, class_ids, scores = detections(proposals, points[row, :, :3], steps)
-                found = BoxSet(view.boxes_out(boxes), class_ids, self.card.classes, scores)
+                proposals = output.proposals.of_scene(row)
+                boxes, class_ids, scores, facing = detections(proposals, points[row, :, :3], steps)
+                boxes_out, facing = view.boxes_out(boxes), view.facing_out(facing)
+                found = BoxSet(boxes_out, class_ids, self.card.classes, scores, facing=facing)
                 seen[place] = _Seen(scan, view, found)
                 if evidence is not None and explained is not None and not view.quarter_turns:
                     evidence.append(_in_the_scan(explained, row, proposals, view))

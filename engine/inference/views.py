@@ -10,7 +10,7 @@ from torch import Tensor
 from ...scenes.inputs import Frame, sample_points, with_features
 from ...scenes.tiles import Tile
 from ...utils.arrays import take
-from ...utils.boxes import SIDES_SWAPPED, rotate
+from ...utils.boxes import SIDES_SWAPPED, rotate, wrap_angle
 from ..checkpoints import Card
 
 
@@ -32,6 +32,9 @@ class View(NamedTuple):
             boxes = rotate(boxes, boxes.new_tensor(-self.quarter_turns * np.pi / 2))
             boxes = boxes[:, SIDES_SWAPPED] if self.quarter_turns % 2 else boxes
         return self.input.frame.boxes_out(boxes.numpy())
+
+    def facing_out(self, facing: np.ndarray) -> np.ndarray:
+        return wrap_angle(facing - self.quarter_turns * np.pi / 2 + self.input.frame.yaw)
 
 
 def make_input(

@@ -34,18 +34,20 @@ def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
             "Upgrade votelab."
         )
     entries = objects_under(document, "boxes", path)
-    boxes, labels, scores = [], [], []
+    boxes, labels, scores, facing = [], [], [], []
     for number, entry in enumerate(entries, start=1):
         where = f"{path}, box {number}"
         labels.append(class_name(entry, "label", where))
         center, size = numbers(entry, "center", (3,), where), sizes(entry, "size", where)
         boxes.append([*center, *size, yaw_of(entry, where)])
         scores.append(numbers(entry, "score", (), where) if "score" in entry else 1.0)
+        facing.append(_angle(entry, "facing", where) if "facing" in entry else math.nan)
     return BoxSet.named(
         np.array(boxes, dtype=np.float64).reshape(-1, 7),
         labels,
         np.array(scores) if any("score" in entry for entry in entries) else None,
         _transform(document, path) if "transform" in document else None,
+        facing,
     )
 
 
@@ -66,6 +68,8 @@ def write_box_file(path: Path, found: BoxSet, source: str | None = None) -> None
         if found.scores is not None:
             entry["score"] = float(found.scores[index])  # whole, since rounding would make ties
         entry |= {"center": box[:3], "size": box[3:6], "yaw": box[6]}
+        if not np.isnan(found.facing[index]):
+            entry["facing"] = round(float(found.facing[index]), 6)
         if found.transform is not None:
             entry["corners"] = in_scan[index].round(6).tolist()
         lines.append("\n  " + json.dumps(entry, ensure_ascii=False, allow_nan=False))
@@ -160,10 +164,14 @@ def yaw_of(entry: dict[str, Any], where: str) -> float:
             )
     if "yaw" not in entry and not any(key in entry for key in _OTHER_NAMES_FOR_YAW):
         return 0.0
-    yaw = float(numbers(entry, "yaw", (), where))
-    if abs(yaw) > MAX_RADIANS:
-        raise InputError(f'{where}: "yaw" is {yaw:g}, which looks like degrees. Give radians.')
-    return yaw
+    return _angle(entry, "yaw", where)
+
+
+def _angle(entry: dict[str, Any], key: str, where: str) -> float:
+    angle = float(numbers(entry, key, (), where))
+    if abs(angle) > MAX_RADIANS:
+        raise InputError(f'{where}: "{key}" is {angle:g}, which looks like degrees. Give radians.')
+    return angle
 
 
 def _transform(document: dict[str, Any], path: Path) -> np.ndarray:
