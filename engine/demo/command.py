@@ -12,25 +12,21 @@ import torch
 import tyro
 
 from ... import synthetic
-from ...scenes.labels.box_file import write_box_file
 from ...scenes.scans import Scan, ScanOptions
-from ...scenes.tiles import storey_cuts
-from ...utils.boxes import BoxSet
-from ...utils.drawing import draw_scene, png
-from ...utils.errors import InputError, is_out_of_memory
-from ...utils.files import atomic_write
+from ...utils.errors import InputError, is_out_of_memory, require_fractions
 from ...utils.settings import flags_of
 from ..devices import DeviceOptions, Precision, describe
 from ..inference import Detector, TileEvidence
+from .formats import FORMATS
 from .inputs import read_truth, scans_in
-from .mesh import write_wireframes
-from .names import MESH, Outputs, claim_outputs
-from .viewer import write_page
+from .names import Outputs, claim_outputs
+from .result import ScanResult
 
 log = logging.getLogger(__name__)
 
 SIMULATED_ROOM = 109  # odd seeds are never trained on
 WORTH_THREADS = 1_000_000  # points
+FAINTEST = 0.1  # the lowest score that the page's slider goes down to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +51,10 @@ class DemoOptions:
     """auto is bf16 where the hardware has it."""
     imports: Annotated[tuple[str, ...], tyro.conf.arg(name="import")] = ()
     """Your own modules that the checkpoint may import."""
+
+    def __post_init__(self) -> None:
+        if self.conf_thresh is not None:
+            require_fractions(self, "conf_thresh")
 
     def scan_files(self) -> list[Path]:
         return [scan for given in self.scans for scan in scans_in(given, self.reading)]
@@ -88,7 +88,7 @@ def demo(options: DemoOptions) -> None:
     for path in paths:
         try:
             with _within_memory(path):
-                _detect(detector, path, options)
+                _detect(detector, path, options, is_one_of_several=len(paths) > 1)
         except (InputError, OSError) as error:
             if len(paths) == 1:
                 raise
@@ -121,7 +121,9 @@ def _threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None:
+def _detect(
+    detector: Detector, path: Path | None, options: DemoOptions, is_one_of_several: bool = False
+) -> None:
     """No path: a simulated room."""
     if path is None:
         scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
@@ -131,30 +133,34 @@ def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None
         truth = read_truth(options.labels, path, scan, options.reading) if options.labels else None
     evidence: list[TileEvidence] = []
     is_small = len(scan.xyz) * options.passes < WORTH_THREADS
+    threshold = detector.card.conf_thresh if options.conf_thresh is None else options.conf_thresh
     with _threads(1 if is_small else torch.get_num_threads()):
-        found = detector.detect(scan, options.conf_thresh, options.passes, evidence)
+        # Only better boxes suppress, so fainter ones change nothing above the threshold.
+        boxes = detector.detect(scan, min(threshold, FAINTEST), options.passes, evidence)
+    assert boxes.scores is not None
     with claim_outputs(options.dump_dir, path, options.labels) as outputs:
-        _write(outputs, scan, found, truth, evidence, detector.card.scale)
+        result = ScanResult(
+            title=outputs.title,
+            scan=scan,
+            found=boxes.take(boxes.scores > threshold),
+            faint=boxes.take(boxes.scores <= threshold),
+            threshold=threshold,
+            truth=truth,
+            evidence=evidence,
+            scale=detector.card.scale,
+            source=outputs.source,
+            share=outputs.share if is_one_of_several else None,
+        )
+        _write(outputs, result)
 
 
-def _write(
-    outputs: Outputs,
-    scan: Scan,
-    found: BoxSet,
-    truth: BoxSet | None,
-    evidence: list[TileEvidence],
-    scale: float,
-) -> None:
-    with outputs.writing(".json") as draft:
-        write_box_file(draft, found, outputs.source)
-    counts = ", ".join(f"{count} {name}" for name, count in Counter(found.labels).most_common())
-    log.info("%s: %s", outputs.title, counts or "nothing found")
-
-    with outputs.writing(MESH) as draft:
-        write_wireframes(draft, found, scale)
-    cuts = storey_cuts(scan.xyz, scale)
-    with outputs.writing(".png") as draft, atomic_write(draft) as file:
-        file.write(png(draw_scene(scan.xyz, scan.colors, found, truth, outputs.title, cuts)))
-    with outputs.writing(".html") as draft:
-        write_page(draft, outputs.title, scan, found, truth, evidence)
-    log.info("  wrote %s, .png, .json and %s", outputs.file(".html"), MESH)
+def _write(outputs: Outputs, result: ScanResult) -> None:
+    counts = Counter(result.found.labels).most_common()
+    log.info(
+        "%s: %s", result.title, ", ".join(f"{n} {name}" for name, n in counts) or "nothing found"
+    )
+    for format in FORMATS.values():
+        with outputs.writing(format.suffix) as draft:
+            format.write(draft, result)
+    first, *others = (format.suffix for format in FORMATS.values())
+    log.info("  wrote %s", ", ".join([str(outputs.file(first)), *others]))

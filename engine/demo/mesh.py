@@ -7,18 +7,20 @@ import plyfile
 import torch
 from numpy.lib.recfunctions import unstructured_to_structured
 
-from ...utils.boxes import EDGES, BoxSet, corners
+from ...utils.boxes import EDGES, corners
 from ...utils.drawing import class_colors
 from ...utils.files import atomic_write
 from ...utils.transforms import transformed
+from .result import ScanResult
 
 THICKNESS = 0.015
 SIDES = [(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
 TRIANGLES = np.array([triangle for a, b, c, d in SIDES for triangle in ((a, b, c), (a, c, d))])
 
 
-def write_wireframes(path: Path, found: BoxSet, scale: float) -> None:
+def write_wireframes(path: Path, result: ScanResult) -> None:
     """In the scan's own coordinates."""
+    found, scale = result.found, result.scale
     boxes, ends = torch.tensor(found.boxes), np.array(EDGES).T
     unit = corners(boxes.new_tensor([0, 0, 0, 1, 1, 1, 0]))
     bars = boxes[:, None].repeat(1, len(EDGES), 1)  # each edge is a box itself

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...scenes.labels.box_file import read_json
+from ...utils.files import atomic_write
 from ...utils.outputs import OutputFolder
+from .formats import FORMATS
 
-MESH = ".boxes.ply"
-SUFFIXES = (".json", ".html", ".png", MESH)
+SUFFIXES = tuple(format.suffix for format in FORMATS.values())
 
 
 class Outputs(NamedTuple):
@@ -25,6 +26,16 @@ class Outputs(NamedTuple):
 
     def writing(self, suffix: str) -> AbstractContextManager[Path]:
         return self.folder.writing(self.stem + suffix)
+
+    def share(self, name: str, content: bytes) -> str:
+        """The name gets the content's checksum, so that older results keep the file they need."""
+        name = f"{Path(name).stem}-{zlib.crc32(content):08x}{Path(name).suffix}"
+        file = self.folder.path / name
+        with self.folder.claim(name):
+            if not (file.is_file() and file.read_bytes() == content):
+                with self.folder.writing(name) as draft, atomic_write(draft) as stream:
+                    stream.write(content)
+        return name
 
 
 @contextmanager

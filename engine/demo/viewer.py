@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...scenes.scans import Scan
 from ...utils.boxes import EDGES, BoxSet, corners
 from ...utils.drawing import ceiling_cut, class_colors, hex_color, thinned
 from ...utils.files import write_text
 from ..inference import TileEvidence
+from .result import ScanResult
 
 # With Plotly's 5 MB, these keep the page under 10 MB.
 MOST_POINTS = 150_000
@@ -21,16 +21,10 @@ MOST_VOTES = 8_000
 MOST_BOXES = 2_500
 
 
-def write_page(
-    path: Path,
-    title: str,
-    scan: Scan,
-    found: BoxSet,
-    truth: BoxSet | None,
-    evidence: Sequence[TileEvidence],
-) -> None:
+def write_page(path: Path, result: ScanResult) -> None:
     from plotly.offline import get_plotlyjs
 
+    scan, found, truth, evidence = result.scan, result.found, result.truth, result.evidence
     xyz, colors = thinned(scan.xyz, scan.colors, MOST_POINTS)
     seeds, votes = (
         np.concatenate([np.empty((0, 3)), *(getattr(tile, key) for tile in evidence)])
@@ -44,7 +38,7 @@ def write_page(
     for box, partners in zip(boxes, _partners(found, evidence, origin), strict=False):
         box["partners"] = partners
     data = {
-        "title": title,
+        "title": result.title,
         "xyz": _packed(xyz - origin, "<f4"),
         "rgb": _packed(colors.clip(0, 1) * 255, "u1"),
         "seeds": _packed(seeds[few] - origin, "<f4"),
