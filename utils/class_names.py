@@ -28,3 +28,10 @@ def class_numbers(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     # Weights from before two spellings were one class may have both.
     exact = {name: place for place, name in enumerate(classes)}
     return np.array([exact.get(name, places.get(class_key(name), -1)) for name in names], np.int32)
+
+
+def extended(classes: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
+    """`classes`, then those of `others` that are not among them in any spelling."""
+    known = {class_key(name) for name in classes}
+    new = {class_key(name): name for name in others if class_key(name) not in known}
+    return (*classes, *new.values())

@@ -20,7 +20,8 @@ class Comparison(NamedTuple):
     scores: np.ndarray  # (D,)
     nearest: np.ndarray  # (D,) the true object of its class that each overlaps most
     iou: np.ndarray  # (D,) with that object; 0 if there is none
-    other_iou: np.ndarray  # (D,) the most that each overlaps an object of another class
+    nearest_other: np.ndarray  # (D,) the true object of another class that each overlaps most
+    other_iou: np.ndarray  # (D,) with that object
     true_labels: np.ndarray  # (M,)
 
     def hits(self, threshold: float) -> np.ndarray:
@@ -86,12 +87,17 @@ def compare(found: BoxSet, truth: BoxSet) -> Comparison:
         nearest[rows] = columns[iou[np.ix_(box[rows], columns)].argmax(axis=1)]
 
     # The best overlap with another class is a box's best of all, unless that is with its own.
-    best_label = true_labels[iou.argmax(axis=1)]
-    runner_up = iou.max(axis=1, where=true_labels != best_label[:, None], initial=0)
-    other = np.where(found.class_ids == best_label[box], runner_up[box], iou.max(axis=1)[box])
-    own = iou[box, nearest]
+    best = iou.argmax(axis=1)
+    runner_up = np.where(true_labels != true_labels[best, None], iou, -1).argmax(axis=1)
+    other = np.where(found.class_ids == true_labels[best][box], runner_up[box], best[box])
     return Comparison(
-        found.class_ids, found.scores, nearest, own, other.astype(np.float32), truth.class_ids
+        labels=found.class_ids,
+        scores=found.scores,
+        nearest=nearest,
+        iou=iou[box, nearest],
+        nearest_other=other.astype(np.int32),
+        other_iou=iou[box, other].astype(np.float32),
+        true_labels=truth.class_ids,
     )
 
 
