@@ -1,5 +1,6 @@
 """The scans that the demo is given, and their labels."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,4 +36,5 @@ def read_truth(labels: Path, path: Path, scan: Scan, reading: ScanOptions) -> Bo
     theirs = truth.transform
     if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
         theirs = load_scan(path, reading, labelled=True).transform
-    return BoxSet.named(reframed(truth.boxes, theirs, scan.transform), truth.labels)
+    moved = truth.moved_to(reframed(truth.boxes, theirs, scan.transform))
+    return replace(moved, scores=None, transform=None)

@@ -27,6 +27,7 @@ class Cloud:
     is_up_known: bool = False  # rather than a convention that exporters often break
     is_level: bool = False  # a pose has placed it in the world, so it must not be levelled again
     metres: float | None = None  # the length of one unit, where the format states it
+    pixels: np.ndarray | None = None  # (H, W) bool: those of a depth image that gave a point
 
 
 def unit_colors(values: np.ndarray) -> np.ndarray | None:

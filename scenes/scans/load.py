@@ -11,6 +11,7 @@ import numpy as np
 from ...utils.errors import InputError
 from ..tiles import ROOM
 from . import cleaning
+from .cloud import Cloud
 from .formats import read_array, read_points
 from .frame import Shape, as_transform, find_transform, stood
 from .options import DEFAULTS, ScanOptions
@@ -36,6 +37,7 @@ class Scan:
     strays: int = 0  # for lying far from all the rest
     floating: int = 0  # for having few neighbours, on no surface
     thinned: int = 0  # to even out the density
+    original: Cloud | None = None  # as the source holds it, before any sampling or cleaning
 
 
 # How many objects a detector is sure of in a scan.
@@ -59,7 +61,9 @@ def load_scan(
     if isinstance(source, np.ndarray):
         name, cloud = "The array", read_array(source, options)
     else:
-        name, cloud = str(source), fill_faces(read_points(source, options))
+        name, cloud = str(source), read_points(source, options)
+    original = None if labelled else cloud  # training has no use for a second copy
+    cloud = fill_faces(cloud)
     xyz, colors = cloud.xyz, cloud.colors
     up = options.up or cloud.up or "z"
     if cloud.is_up_known or cloud.is_level:
@@ -96,6 +100,7 @@ def load_scan(
         strays=strays,
         floating=floating,
         thinned=thinned,
+        original=original,
     )
     if labelled:
         return _moved(scan, as_transform(stood(up), metres or 1.0))

@@ -50,12 +50,12 @@ def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
     np.multiply(np.broadcast_to((columns - cx) / fx, depth.shape)[seen], z, out=xyz[0])
     np.multiply(np.broadcast_to((rows - cy) / fy, depth.shape)[seen], z, out=xyz[1])
     if options.pose is None:
-        return Cloud(xyz.T, up="-y", is_up_known=True, metres=1.0)
+        return Cloud(xyz.T, up="-y", is_up_known=True, metres=1.0, pixels=seen)
 
     pose = read_pose(options.pose)
     world = pose[:3, :3] @ xyz + pose[:3, 3:]
     up = nearest_axis(pose[:3, :3] @ OVERHEAD)
-    return Cloud(world.T, up=up, is_up_known=True, is_level=True, metres=1.0)
+    return Cloud(world.T, up=up, is_up_known=True, is_level=True, metres=1.0, pixels=seen)
 
 
 def usual_scale(readings: np.ndarray, name: str) -> float:
