@@ -25,7 +25,6 @@ from votelab.scenes.scene import Scene, SceneSet
 from votelab.synthetic.annotation import annotate
 from votelab.synthetic.dice import Dice
 from votelab.synthetic.furnished import pack
-from votelab.synthetic.item import CENTER, HALF, Item
 from votelab.synthetic.layouts import furnished_room
 from votelab.synthetic.scanner import scan
 from votelab.utils.boxes import BoxSet
@@ -154,20 +153,14 @@ def _coloured(scene: Scene) -> Scene:
 def _with_radiators(seed: int, least: int) -> Scene | None:
     """A simulated room in which only radiators get boxes, if it shows so many of them."""
     room = furnished_room(rng := Dice(seed))
-    if sum(map(_is_radiator, room.items)) < least:
+    if sum(item.label == "radiator" for item in room.items) < least:
         return None
     targets = pack(room, room.items).targets  # the camera is still aimed at the furniture
     for item in room.items:
-        item.label = synthetic.CLASSES[0] if _is_radiator(item) else None
+        item.label = synthetic.CLASSES[0] if item.label == "radiator" else None
     packed = pack(room, room.items)._replace(targets=targets)
     scene = annotate(f"room{seed}", packed, scan(rng, packed))
     return scene if len(scene.boxes) >= least and np.ptp(scene.xyz, axis=0).max() < 8 else None
-
-
-def _is_radiator(item: Item) -> bool:
-    """Nothing else is shallow, with every part starting 8 cm above the floor."""
-    bottoms = [part[CENTER + 2] - part[HALF + 2] for part in item.parts]
-    return not item.label and item.d < 0.27 and bool(bottoms) and np.allclose(bottoms, 0.08)
 
 
 def _write(

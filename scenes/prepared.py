@@ -83,8 +83,12 @@ def write_scene(path: Path, versions: Versions, stamp: str = "") -> None:
         arrays["transform"] = room.transform
     if room.labelled_classes is not None:
         arrays["labelled_classes"] = room.labelled_classes
+    if room.ignored is not None:
+        arrays["ignored"] = room.ignored
     for version, scene in versions.items():
         arrays |= {_key("boxes", version): scene.boxes, _key("labels", version): scene.labels}
+        if scene.facing is not None:
+            arrays[_key("facing", version)] = scene.facing
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
@@ -113,7 +117,9 @@ def read_scene(folder: Path, split: Split, version: str | None, name: str) -> Sc
         colors=colors_of_bytes(arrays["colors"]) if "colors" in arrays else None,
         boxes=boxes,
         labels=labels,
+        facing=arrays.get(_key("facing", version)),
         instances=arrays.get("instances"),
+        ignored=arrays.get("ignored"),
         transform=arrays.get("transform"),
         labelled_classes=arrays.get("labelled_classes"),
     )

@@ -29,6 +29,7 @@ def simulate_room(seed: int, capture: int = 0) -> Scene:
     # Imported here, so that naming the classes does not load Numba.
     from .annotation import annotate
     from .captures import prepare_capture
+    from .degradation import degrade
     from .scanner import scan
 
     if seed < 0:
@@ -36,7 +37,7 @@ def simulate_room(seed: int, capture: int = 0) -> Scene:
     if capture < 0:
         raise InputError(f"The capture {capture} is negative. Give 0 or more.")
     rng, room = prepare_capture(int(seed), int(capture))
-    return annotate(f"{PREFIX}{seed:07d}", room, scan(rng, room))
+    return degrade(rng, annotate(f"{PREFIX}{seed:07d}", room, scan(rng, room)))
 
 
 def open_split(split: Split, count: int | None = None) -> SceneSet:

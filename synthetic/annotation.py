@@ -5,52 +5,60 @@ import math
 import numpy as np
 
 from ..scenes.scene import Scene
+from .classes import HAS_FRONT
 from .furnished import FurnishedRoom
-from .item import Pose
 from .jit import kernel
 from .scanner import Scan
 
-FEWEST_POINTS = 20
-LEAST_SEEN = 0.08  # of an object's outline, from its best side
+FEWEST_POINTS = 12
+LEAST_SEEN = 0.05  # of an object's outline, from its best side
 # Real labels spill from a flat object onto its wall, so no box is as thin as a door.
 THINNEST, THINNEST_SHARE = 0.02, 0.07  # in metres, plus a share of the longest side
 
 
 def annotate(name: str, room: FurnishedRoom, scan: Scan) -> Scene:
-    """A scanned room's boxes enclose the points seen; a single view's cover whole objects."""
-    origin = scan.origin
-    poses = _moved(np.array([Pose(yaw=-origin.yaw)]), room.poses[:, :3] - origin[:3])
-    poses[:, 3] += room.poses[:, 3]
+    """A scanned room's boxes enclose the points seen; a single view's cover whole objects.
+
+    An object that shows too little to be recognised gets no box, and its points are ignored.
+    """
+    poses = np.column_stack(
+        [
+            (room.poses[:, :3] - scan.origin[:3]) @ scan.rotation.T,
+            room.poses[:, 3] - scan.origin.yaw,
+        ]
+    )
     counts = np.zeros(len(poses), np.int64)
     low, high = np.full((len(poses), 3), 1e6), np.full((len(poses), 3), -1e6)
     cos, sin = np.cos(poses[:, 3]), np.sin(poses[:, 3])
     _extents(scan.xyz, scan.objects, poses, cos, sin, counts, low, high)
 
-    whole_low, whole_high = room.extents
-    whole = whole_high - whole_low
+    whole = room.extents[1] - room.extents[0]
     seen = _largest_face(np.minimum(high - low, whole))
     boxed = (counts >= FEWEST_POINTS) & (seen >= LEAST_SEEN * _largest_face(whole))
     if scan.single_view:
-        # The scan is slightly tilted, so an object's level comes partly from its points.
-        shift = np.maximum(high - whole_high, 0) + np.minimum(low - whole_low, 0)
-        low, high = np.minimum(whole_low + shift, low), np.maximum(whole_high + shift, high)
-    centers, sizes = _moved(poses, (low + high) / 2), high - low
+        middles = _moved(room.poses, room.extents.mean(axis=0))
+        centers, sizes = (middles - scan.origin[:3]) @ scan.rotation.T, whole
+    else:
+        centers, sizes = _moved(poses, (low + high) / 2), high - low
     sizes = np.maximum(sizes, THINNEST + THINNEST_SHARE * sizes.max(axis=1, keepdims=True))
-    yaws = (centers[:, 3:] + math.pi) % math.tau - math.pi
+    yaws, fronts = (poses[:, 3] + [[math.pi], [1.5 * math.pi]]) % math.tau - math.pi
     rows = np.append(-1, np.where(boxed, boxed.cumsum() - 1, -1))  # the first is for no object
+    instances = rows.take(scan.objects + 1)
     return Scene(
         name=name,
         xyz=scan.xyz,
-        boxes=np.hstack([centers[:, :3], sizes, yaws])[boxed],
+        boxes=np.column_stack([centers, sizes, yaws])[boxed],
         labels=room.labels[boxed],
-        instances=rows.take(scan.objects + 1),
+        facing=np.where(HAS_FRONT[room.labels], fronts, np.nan)[boxed],
+        instances=instances,
+        ignored=(scan.objects >= 0) & (instances < 0),
     )
 
 
 def _moved(poses: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """`Pose.moved` for arrays of poses (O, 4) and offsets (O, 3)."""
+    """The points (O, 3) at these offsets (O, 3) along the axes of poses (O, 4)."""
     (x, y, z), cos, sin = offsets.T, np.cos(poses[:, 3]), np.sin(poses[:, 3])
-    return poses + np.column_stack([x * cos - y * sin, x * sin + y * cos, z, np.zeros(len(z))])
+    return poses[:, :3] + np.column_stack([x * cos - y * sin, x * sin + y * cos, z])
 
 
 def _largest_face(sizes: np.ndarray) -> np.ndarray:

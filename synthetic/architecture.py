@@ -10,7 +10,7 @@ from .room import TRIES, Room, Wall
 Point = tuple[float, float]
 
 
-def empty_room(rng: Dice, w: float, d: float, irregular: float) -> Room:
+def empty_room(rng: Dice, w: float, d: float, irregular: float, height: float = 0.0) -> Room:
     """A rectangle, each corner of which is by chance notched or cut off, and each side recessed."""
     outline: list[Point] = []
     for side in range(4):
@@ -26,7 +26,7 @@ def empty_room(rng: Dice, w: float, d: float, irregular: float) -> Room:
             steps += [(left, 0), (left + splay, y), (right - splay, y), (right, 0)]
         outline += [start.moved(x, y)[:2] for x, y in steps]
     lofty = max(w, d) > 6 and rng.chance(0.2)
-    room = Room(rng, outline, rng(3, 5) if lofty else rng.triangular(2.3, 3.4, 2.5))
+    room = Room(rng, outline, height or (rng(3, 5) if lofty else rng.triangular(2.3, 3.4, 2.5)))
     for i, end in enumerate(outline):
         _wall(room, outline[i - 1], end, rng(0.1, 0.28))
     return room
@@ -91,6 +91,10 @@ def add_door(rng: Dice, room: Room) -> None:
     if found := _opening(room, w, 0, h, w if swing else 0.6):
         wall, pose = found
         room.add(openings.door(rng, w, h, min(wall.thickness, 0.16), swing), pose)
+        beyond = pose.moved(0, -rng(1.1, 1.9))
+        west, south, east, north = room.bounds
+        if swing != 0 and not (west < beyond.x < east and south < beyond.y < north):
+            room.add(block(None, 4, 0.1, room.height), beyond)  # the far side of a corridor
         if swing == 0 and rng.chance(0.12):
             room.add(clutter.hanging(rng), pose.moved(0, 0.05, 0.75))
 
@@ -104,7 +108,7 @@ def _add_window(rng: Dice, room: Room, curtained: float) -> None:
     room.add(openings.window(rng, w, top - sill, wall.thickness), pose)
     if rng.chance(curtained):
         _add_curtains(rng, room, wall, pose, w, rng(top + 0.05, min(room.height, top + 0.5)))
-    elif sill > 0.7 and rng.chance(0.4):
+    elif sill > 0.7 and rng.chance(0.5):
         heater = fixtures.radiator(rng)
         room.put(heater, pose.moved(0, heater.d / 2 + 0.02, -sill))
 
@@ -163,10 +167,9 @@ def close_up(rng: Dice, room: Room) -> None:
     for _ in rng.times(0, 2):  # rugs
         x, y = room.spot(rng, 0.7)
         shell.add(rng(0.6, 2.6), rng(0.5, 1.8), 0, rng(0.005, 0.035), x=x, y=y)
-    for _ in rng.times(0, 2):  # ceiling lights
+    for _ in rng.times(0, 2):  # ceiling lights, which are no lamps
         x, y, size = *room.spot(rng, 0.7), rng(0.25, 0.6)
-        z = h - rng.pick(0, 0, rng(0.2, 0.6))
-        shell.add(size * rng.pick(1, 2.5), size, z - rng(0.05, 0.3), z, PILLOW, x=x, y=y)
+        shell.add(size * rng.pick(1, 2.5), size, h - rng(0.05, 0.2), h, PILLOW, x=x, y=y)
     room.add(shell, Pose())
     skirting = rng.weighted({0: 4, rng(0.07, 0.15): 4, rng(0.8, 1.3): 1})  # or panelling
     for wall in room.walls:

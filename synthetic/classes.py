@@ -1,4 +1,4 @@
-"""The simulated classes: ScanNet's 18, in its order and spelling, then two of SUN RGB-D's."""
+"""The simulated classes: ScanNet's 18 in its order and spelling, SUN RGB-D's other two, and six."""
 
 import numpy as np
 
@@ -24,6 +24,19 @@ _SIZES = {
     "garbagebin": (0.35, 0.30, 0.47),
     "night_stand": (0.58, 0.48, 0.62),
     "dresser": (1.07, 0.55, 1.09),
+    "board": (2.0, 0.16, 1.05),
+    "screen": (0.60, 0.19, 0.45),
+    "lamp": (0.33, 0.33, 0.60),
+    "radiator": (1.10, 0.18, 0.50),
+    "plant": (0.35, 0.35, 0.55),
+    "stool": (0.37, 0.37, 0.60),
 }
 CLASSES = tuple(_SIZES)
 MEAN_SIZES = np.array(list(_SIZES.values()))  # (C, 3)
+
+# These look alike from two sides or more. Every other object faces along its own +y.
+_FRONTLESS = (
+    "table", "door", "counter", "curtain", "showercurtrain", "bathtub", "garbagebin", "lamp",
+    "plant", "stool",
+)  # fmt: skip
+HAS_FRONT = np.array([name not in _FRONTLESS for name in CLASSES])  # (C,)

@@ -46,9 +46,9 @@ def pack(plan: FloorPlan, items: list[Item]) -> FurnishedRoom:
 
 
 def _targets(items: list[Item]) -> list[Item]:
-    """The furniture, with large pieces named more often."""
-    found = [item for item in items if item.label and item.d > 0.3 and item.pose.z < 1]
-    return found + [item for item in found if item.w * item.d > 0.7] * 2 or items
+    """The furniture, each piece named the more often the larger it is."""
+    found = [item for item in items if item.label and item.d > 0.33 and item.pose.z < 0.3]
+    return [item for item in found for _ in range(1 + int(min(2.5, item.w * item.d) * 3))] or items
 
 
 @kernel

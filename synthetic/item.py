@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from operator import mul
 from typing import NamedTuple
 
 # A part is the cube [-1, 1]³, cut to ax² + by² + cz² + dz ≤ e and then stretched to its size.
@@ -12,6 +13,7 @@ CUSHION = (1.0, 1.0, 1.0, 0.0, 2.05)  # a box with blunt corners
 PILLOW = (1.0, 1.0, 1.0, 0.0, 1.45)
 BALL = (1.0, 1.0, 1.0, 0.0, 1.0)
 CYLINDER = (1.0, 1.0, 0.0, 0.0, 1.0)
+DISC = (1.0, 0.0, 1.0, 0.0, 1.0)  # a cylinder about y
 ROLL = (0.0, 1.0, 1.0, 0.0, 1.25)  # rounded about x
 ARCH = (1.0, 0.0, 0.25, 0.5, 0.95)  # a panel with a curved top
 BUCKET = (1.0, 1.0, 0.0, -0.22, 0.78)
@@ -97,6 +99,17 @@ class Item:
 def block(label: str | None, w: float, d: float, h: float, shape: Shape = BOX) -> Item:
     """An object that starts as one part of its full size."""
     return Item(label, w, d, h).add(w, d, 0, h, shape)
+
+
+def resized(item: Item, across: float, up: float) -> Item:
+    """The object made wider and taller by these factors. What stands on it keeps its size."""
+    scales = (across, across, up) * 2
+    item.parts = [(*map(mul, part, scales), *part[YAW:]) for part in item.parts]
+    item.w, item.d, item.h = item.w * across, item.d * across, item.h * up
+    for other in item.attached:
+        x, y, z, yaw = other.pose
+        other.pose = Pose(x * across, y * across, z * up, yaw)
+    return item
 
 
 def sideways(item: Item, side: int) -> Item:

@@ -1,9 +1,9 @@
 """Kinds of room, and how each is furnished."""
 
 from . import architecture, groups
-from .catalogue import clutter, fixtures, openings, plumbing, seating, storage, tables
+from .catalogue import accessories, clutter, fixtures, openings, plumbing, seating, storage, tables
 from .dice import Dice
-from .groups import Maker, matching
+from .groups import Maker, child_sized, matching
 from .item import Item, block
 from .room import Room
 
@@ -26,7 +26,11 @@ def _hang(rng: Dice, room: Room, expected: dict[Maker, float]) -> None:
 
 
 def _chairs(rng: Dice, office: float) -> Maker:
-    return matching(rng, seating.office_chair if rng.chance(office) else seating.side_chair)
+    if rng.chance(office):
+        return matching(rng, seating.office_chair)
+    return matching(
+        rng, seating.dining_chair if rng.chance(0.15 if office else 0.6) else seating.side_chair
+    )
 
 
 def _cupboard(rng: Dice) -> Item:
@@ -40,13 +44,15 @@ def _mini_fridge(rng: Dice) -> Item:
 def bedroom(rng: Dice, room: Room) -> None:
     for _ in range(1 + (room.area > 16 and rng.chance(0.4))):
         groups.sleeping_place(rng, room)
-        if rng.chance(0.55):
+        if rng.chance(0.45):
             groups.workplace(rng, room, _chairs(rng, 0.5))
-    _along_walls(rng, room, {storage.dresser: 0.9, storage.wardrobe: 0.4, storage.cabinet: 0.2})
-    _along_walls(rng, room, {storage.bookshelf: 0.25, fixtures.closet: 0.2, tables.console: 0.1})
-    _along_walls(rng, room, {seating.armchair: 0.25, tables.end_table: 0.15, _mini_fridge: 0.12})
+    if rng.chance(0.08):
+        groups.play_table(rng, room, rng(0.6, 0.8))
+    _along_walls(rng, room, {storage.dresser: 1.2, storage.wardrobe: 0.35, _chairs(rng, 0): 0.15})
+    _along_walls(rng, room, {storage.bookshelf: 0.3, fixtures.closet: 0.2, tables.console: 0.06})
+    _along_walls(rng, room, {seating.armchair: 0.25, storage.night_stand: 0.1, _mini_fridge: 0.08})
     _hang(rng, room, {openings.picture: 1.3, clutter.hanging: 0.5, openings.mirror: 0.2})
-    _hang(rng, room, {clutter.wall_shelf: 0.25, _cupboard: 0.12, clutter.television: 0.1})
+    _hang(rng, room, {clutter.wall_shelf: 0.25, _cupboard: 0.12, accessories.television: 0.1})
 
 
 def living_room(rng: Dice, room: Room) -> None:
@@ -57,7 +63,15 @@ def living_room(rng: Dice, room: Room) -> None:
     _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.4})
     _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.15})
     _along_walls(rng, room, {tables.console: 0.25, fixtures.fireplace: 0.12, clutter.piano: 0.06})
-    _hang(rng, room, {openings.picture: 2, clutter.television: 0.25, clutter.wall_shelf: 0.3})
+    _hang(rng, room, {openings.picture: 2, accessories.television: 0.25, clutter.wall_shelf: 0.3})
+
+
+def dining_room(rng: Dice, room: Room) -> None:
+    chair = _chairs(rng, 0)
+    groups.dining_set(rng, room, chair, rng(1.8, 2.9))
+    _along_walls(rng, room, {storage.cabinet: 0.7, chair: 0.6, tables.console: 0.2})
+    _along_walls(rng, room, {storage.bookshelf: 0.25, accessories.plant: 0.3})
+    _hang(rng, room, {openings.picture: 1.5, openings.mirror: 0.3})
 
 
 def kitchen(rng: Dice, room: Room) -> None:
@@ -82,7 +96,9 @@ def bathroom(rng: Dice, room: Room) -> None:
     west, south, east, north = room.zone
     span = min(east - west, north - south) - 0.02
     wash = rng.weighted({"bath": 7, "shower": 2, "": 2})
-    if wash == "bath":
+    if wash == "bath" and span > 2.1 and rng.chance(0.5):
+        room.against_wall(plumbing.garden_tub(rng, min(span, rng(1.4, 2.2))), corner=1)
+    elif wash == "bath":
         room.against_wall(plumbing.bathtub(rng, min(span, rng(1.45, 1.85))), corner=1)
     elif wash:
         room.against_wall(plumbing.shower(rng, rng(0.8, 1.3)), corner=1)
@@ -101,36 +117,59 @@ def office(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.85)
     if room.area > 22 and rng.chance(0.4):
         groups.desk_rows(rng, room, chair)
+    elif room.area > 18 and rng.chance(0.5):
+        groups.desk_island(rng, room, tables.desk, chair)
     for _ in rng.times(1 + int(room.area / 14), 1 + int(room.area / 5)):
         groups.workplace(rng, room, chair)
     if rng.chance(0.35):
         groups.dining_set(rng, room, chair, 1.6)
+    if rng.chance(0.3):
+        groups.loose_chairs(rng, room, chair)
     _along_walls(rng, room, {clutter.cartons: 0.8, storage.rack: 0.15, _mini_fridge: 0.08})
     _along_walls(rng, room, {storage.file_cabinet: 0.9, storage.bookshelf: 0.8, seating.sofa: 0.15})
     _along_walls(rng, room, {storage.cabinet: 0.5, _chairs(rng, 0.3): 1, clutter.machine: 0.2})
-    _hang(rng, room, {clutter.board: 0.7, openings.picture: 0.6, clutter.wall_shelf: 0.4})
+    _hang(rng, room, {accessories.board: 0.7, openings.picture: 0.6, clutter.wall_shelf: 0.4})
     _hang(rng, room, {_cupboard: 0.3})
 
 
 def meeting_room(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0.55)
     groups.dining_set(rng, room, chair, rng(1.5, 2.2) + room.area / 14)
+    if rng.chance(0.4):
+        groups.loose_chairs(rng, room, chair)
     _along_walls(rng, room, {chair: rng.pick(0, 2, 5), storage.cabinet: 0.3})
     _along_walls(rng, room, {tables.dining_table: 0.3, storage.garbagebin: 0.3})
-    _hang(rng, room, {clutter.board: 1, clutter.television: 0.5, openings.picture: 0.6})
+    _hang(rng, room, {accessories.board: 1, accessories.television: 0.5, openings.picture: 0.6})
 
 
 def classroom(rng: Dice, room: Room) -> None:
-    chair, sides = _chairs(rng, 0.25), rng.pick(1, 1, 2)
-    if rng.chance(0.25):
+    """For adults, or for children, whose rooms are lined with low shelves."""
+    scale = rng.pick(1, rng(0.65, 0.95))
+    chair = (
+        matching(rng, child_sized(seating.side_chair, scale)) if scale < 1 else _chairs(rng, 0.25)
+    )
+    plan = rng.weighted({"chairs": 1.5, "tables": 3, "desks": 2.5, "islands": 2, "groups": 1.5})
+    if plan == "chairs":
         groups.in_rows(rng, room, chair, rng(0.45, 0.8), rng(0.03, 0.3))
+    elif plan in ("islands", "groups"):
+        for _ in rng.times(2, 4):
+            if plan == "groups":
+                groups.play_table(rng, room, scale)
+            else:
+                groups.desk_island(rng, room, child_sized(tables.school_desk, scale), chair)
     else:
-        table = tables.table(rng, rng(0.7, 2.0), rng(0.48, 0.8), rng(0.7, 0.77))
-        table = tables.desk(rng) if rng.chance(0.2) else table
-        for placed in groups.in_rows(rng, room, lambda _: table, 0.4 + 0.6 * sides, rng(0, 0.7)):
+        sides = 1 if plan == "desks" else rng.pick(1, 2)
+        table = child_sized(tables.school_desk if plan == "desks" else _work_table, scale)
+        for placed in groups.in_rows(rng, room, table, 0.4 + 0.6 * sides, rng(0, 0.7)):
             groups.seat_around(rng, room, placed, chair, sides)
-    _along_walls(rng, room, {tables.desk: 0.5, storage.cabinet: 0.4, storage.bookshelf: 0.3})
-    _hang(rng, room, {clutter.board: 1.5, openings.picture: 0.5})
+    _along_walls(rng, room, {tables.desk: 0.4, storage.cabinet: 0.4, storage.bookshelf: 0.3})
+    if scale < 1:
+        _along_walls(rng, room, {child_sized(storage.bookshelf, 0.7): 0.8, clutter.toy: 1.5})
+    _hang(rng, room, {accessories.board: 1.5, openings.picture: 0.5})
+
+
+def _work_table(rng: Dice) -> Item:
+    return tables.table(rng, rng(1.1, 2.2), rng(0.48, 0.85), rng(0.7, 0.77))
 
 
 def lounge(rng: Dice, room: Room) -> None:
@@ -144,7 +183,7 @@ def lounge(rng: Dice, room: Room) -> None:
     if rng.chance(0.2):
         groups.bar(rng, room)
     _along_walls(rng, room, {seating.sofa: 0.7, seating.ottoman: 0.5, chair: 1})
-    _hang(rng, room, {openings.picture: 1.2, clutter.television: 0.3})
+    _hang(rng, room, {openings.picture: 1.2, accessories.television: 0.3})
 
 
 def library(rng: Dice, room: Room) -> None:
@@ -158,7 +197,7 @@ def utility_room(rng: Dice, room: Room) -> None:
         groups.kitchen_run(rng, room, wet=False)
     _along_walls(rng, room, {clutter.machine: 1.3, storage.rack: 1, storage.garbagebin: 1.5})
     _along_walls(rng, room, {storage.cabinet: 0.8, tables.dining_table: 0.4, clutter.cartons: 2})
-    _hang(rng, room, {clutter.board: 0.3, clutter.fitting: 1, clutter.hanging: 0.5})
+    _hang(rng, room, {accessories.board: 0.3, clutter.fitting: 1, clutter.hanging: 0.5})
 
 
 def hall(rng: Dice, room: Room) -> None:
@@ -167,7 +206,22 @@ def hall(rng: Dice, room: Room) -> None:
         architecture.add_door(rng, room)
     architecture.add_structure(rng, room)
     _along_walls(rng, room, {tables.console: 0.15, seating.ottoman: 0.2, storage.cabinet: 0.15})
-    _hang(rng, room, {openings.picture: 1.2, clutter.board: 0.4, clutter.hanging: 0.3})
+    _hang(rng, room, {openings.picture: 1.2, accessories.board: 0.4, clutter.hanging: 0.3})
+
+
+def atrium(rng: Dice, room: Room) -> None:
+    """A public hall of two storeys, where nearly all that is large is part of the building."""
+    for _ in rng.times(1, 2):
+        room.anywhere(fixtures.staircase(rng), by_wall=0.5, gap=0.0, around=0.3)
+    for _ in rng.times(0, 2):
+        room.against_wall(fixtures.gallery(rng, rng(3, 7)), z=rng(2.3, 3), corner=0.8)
+    for _ in rng.times(2, 6):
+        make = rng.pick(fixtures.railing, fixtures.railing, fixtures.plinth, fixtures.stage)
+        room.anywhere(make(rng), by_wall=0.3, gap=0.0, around=0.3)
+    if rng.chance(0.5):
+        groups.dining_set(rng, room, _chairs(rng, 0.1), 1.6)
+    _along_walls(rng, room, {seating.sofa: 0.15, seating.ottoman: 0.3, accessories.plant: 0.3})
+    _hang(rng, room, {openings.picture: 1, accessories.board: 0.5, fixtures.panelling: 1})
 
 
 def showroom(rng: Dice, room: Room) -> None:
@@ -176,7 +230,7 @@ def showroom(rng: Dice, room: Room) -> None:
         rng.pick(groups.sleeping_place, groups.sitting_area)(rng, room)
     groups.dining_set(rng, room, _chairs(rng, 0))
     for _ in rng.times(2, 7):
-        make = rng.pick(storage.dresser, storage.dresser, storage.cabinet, seating.armchair)
+        make = rng.pick(storage.dresser, storage.dresser, storage.bookshelf, seating.armchair)
         room.anywhere(make(rng), by_wall=0.5, gap=0.05, around=0.3)
     _hang(rng, room, {openings.picture: 2})
 
@@ -203,26 +257,28 @@ def flat(rng: Dice, room: Room) -> None:
 # What is left standing about, and how often.
 STRAYS: dict[Maker, float] = {
     clutter.bag: 4, clutter.cartons: 4, clutter.heap: 2, clutter.suitcase: 2, clutter.basket: 1,
-    clutter.plant: 1.3, clutter.lamp: 1, clutter.contraption: 2, clutter.person: 0.3,
-    clutter.bicycle: 0.25, clutter.leaning: 1.2,
-    seating.stool: 1, seating.ottoman: 0.4, seating.side_chair: 1, storage.garbagebin: 1.3,
+    accessories.plant: 0.9, accessories.lamp: 0.8, clutter.contraption: 2, clutter.person: 0.3,
+    clutter.bicycle: 0.25, clutter.leaning: 1.2, clutter.toy: 1.5, clutter.exercise_machine: 0.15,
+    seating.stool: 0.5, seating.ottoman: 0.4, seating.side_chair: 1, storage.garbagebin: 1.3,
 }  # fmt: skip
 
 # How often each kind occurs, its shortest and longest side, and the chance of curtains.
 KINDS = {
-    bedroom: (20, 2.8, 5.6, 0.6),
-    living_room: (12, 3.2, 6.5, 0.55),
-    kitchen: (10, 2.5, 5.2, 0.15),
-    bathroom: (11, 1.55, 3.2, 0.15),
+    bedroom: (23, 2.8, 5.8, 0.5),
+    living_room: (12, 3.2, 6.8, 0.5),
+    dining_room: (7, 3.2, 5.8, 0.45),
+    kitchen: (8, 2.5, 5.4, 0.15),
+    bathroom: (10, 1.55, 3.7, 0.15),
     office: (13, 2.6, 6.8, 0.15),
-    meeting_room: (6, 3.5, 7.0, 0.2),
-    classroom: (3, 4.5, 8.0, 0.15),
-    lounge: (6, 4.0, 9.0, 0.25),
-    hall: (4, 1.5, 9.0, 0.05),
+    meeting_room: (5, 3.5, 7.0, 0.2),
+    classroom: (6, 4.5, 8.0, 0.15),
+    lounge: (5, 4.0, 9.0, 0.25),
+    hall: (3, 1.5, 9.0, 0.05),
+    atrium: (3, 7.0, 12.0, 0.0),
     showroom: (3, 6.0, 9.0, 0.1),
     library: (2, 4.0, 7.5, 0.1),
-    utility_room: (3, 2.0, 5.0, 0.0),
-    flat: (9, 5.5, 8.0, 0.55),
+    utility_room: (2, 2.0, 5.0, 0.0),
+    flat: (7, 5.5, 8.0, 0.55),
 }
 
 
@@ -230,7 +286,8 @@ def furnished_room(rng: Dice) -> Room:
     furnish = rng.weighted({kind: row[0] for kind, row in KINDS.items()})
     _, shortest, longest, curtained = KINDS[furnish]
     w, d = rng(shortest, longest), rng(shortest, longest)
-    room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), 0 if furnish is flat else 0.2)
+    irregular, height = 0.2 * (furnish is not flat), rng(4.5, 7) * (furnish is atrium)
+    room = architecture.empty_room(rng, max(w, d, 2.2), min(w, d), irregular, height)
     if room.area > 18 and furnish is not flat and rng.chance(0.16):
         architecture.sink_one_side(rng, room)
     # Plumbing has few places to go, so doors make way for it. Other furniture makes way for them.
@@ -243,8 +300,9 @@ def furnished_room(rng: Dice) -> Room:
     architecture.add_structure(rng, room)
     if rng.chance(0.45):
         groups.bins(rng, room)
-    _hang(rng, room, {clutter.fitting: 0.7})
-    for _ in range(int(rng(0, 1) ** 1.5 * (1 + room.area**0.5 * 4.2))):
+    _hang(rng, room, {clutter.fitting: 0.7, clutter.wall_ornament: 0.6, fixtures.panelling: 0.12})
+    _along_walls(rng, room, {fixtures.radiator: 0.08})
+    for _ in range(int(rng(0, 1) ** 1.5 * (1 + min(room.area, 50) ** 0.5 * 4.2))):
         item = rng.weighted(STRAYS)(rng)
         if room.area > 8 or item.h < 0.7:
             room.anywhere(item, by_wall=0.75, gap=rng(0, 0.25), around=0.0)

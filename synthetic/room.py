@@ -99,7 +99,7 @@ class Room(FloorPlan):
         for _ in range(TRIES):
             yaw = (
                 rng(0, math.tau)
-                if rng.chance(0.12 if around else 1)
+                if rng.chance(0.2 if around else 1)
                 else rng.pick(0, 1, 2, 3) * math.pi / 2
             )
             x, y = self.spot(rng, min(item.w, item.d) / 2 + around)

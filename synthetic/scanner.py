@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .depth_image import Processing
 from .dice import Dice
 from .floor_plan import FloorPlan
 from .furnished import FurnishedRoom
@@ -25,11 +26,12 @@ class Scan(NamedTuple):
     xyz: np.ndarray  # (N, 3) float32, in random order
     objects: np.ndarray  # (N,), into the room's objects, or -1
     origin: Pose  # of the scan's frame, in the room
+    rotation: np.ndarray  # (3, 3), from the room's axes to the scan's, which are slightly tilted
     single_view: bool
 
 
 def scan(rng: Dice, room: FurnishedRoom) -> Scan:
-    capture = rng.weighted({walked: 0.65, single_view: 0.29, tripod: 0.06})
+    capture = rng.weighted({walked: 0.41, single_view: 0.54, tripod: 0.05})
     bulk = np.random.default_rng(rng.getrandbits(64))
     field, dice = random_field(bulk), bulk.random(4096)
     parts = room.parts.copy()
@@ -42,15 +44,20 @@ def scan(rng: Dice, room: FurnishedRoom) -> Scan:
             break
         capture = walked if capture is tripod else tripod  # the lens was blocked: try another way
 
+    if rng.chance(0.03 if capture is single_view else 0.15):
+        ghosts = _reflection(rng, xyz, room.plan, capture is single_view)
+        xyz, source = (
+            np.vstack([xyz, ghosts]),
+            np.append(source, np.full(len(ghosts), -1, np.int32)),
+        )
+
     kept = np.arange(len(xyz), dtype=np.int32)
     if capture is walked and rng.chance(0.6):
         # Simplified meshes spend fewer vertices on large flat faces.
         flat = np.sort(parts[:, HALF : HALF + 3])[:, 1] > 0.35
         kept = kept.compress(bulk.random(len(xyz)) < np.where(flat, rng(0.4, 1), 1).take(source))
-    # Data sets keep a fixed number of points, so their large rooms are sparse.
-    share = rng(0.3, 1) if len(kept) > 20_000 and rng.chance(0.33) else 1
     _shuffle(kept, bulk.integers(2**32, size=len(kept) * 3 // 2 + 2000, dtype=np.uint32))
-    kept = kept[: int(min(len(kept), MOST_POINTS) * share)]
+    kept = kept[:MOST_POINTS]
 
     if capture is single_view:
         origin, tilt = Pose(*views[0][:4]), rng.about(0.05)
@@ -64,7 +71,7 @@ def scan(rng: Dice, room: FurnishedRoom) -> Scan:
         phase = rng.about(0.9) * xyz[:, 0] + rng.about(0.9) * xyz[:, 1]
         xyz[:, 2] += 0.17 * rng(0, 1) ** 4 * np.sin(phase + rng(0, 7))
     objects = np.append(np.int32(-1), room.part_objects).take(source.take(kept) + 1)
-    return Scan(xyz, objects, origin, capture is single_view)
+    return Scan(xyz, objects, origin, rotation, capture is single_view)
 
 
 def walked(rng: Dice, room: FurnishedRoom) -> tuple[Sensor, list[View]]:
@@ -88,7 +95,8 @@ def walked(rng: Dice, room: FurnishedRoom) -> tuple[Sensor, list[View]]:
     reach = rng(1.8, 2.6) if hurried else rng(2.6, 4.5)
     sensor = Sensor(88, 72, 0.8, reach, spacing, steepest=rng(6, 16), limits=(*sides, top))
     sensor = sensor._replace(noise=rng(0, 0.0015), drift=rng(0, 0.14) ** 2, flying=rng(0, 0.2) ** 2)
-    return sensor._replace(ripple=rng(0.001, 0.01), warp=rng(0, 0.022)), views
+    rough = rng.pick(1, 1, 1, 1, 1.8)  # as from a phone, or from photographs
+    return sensor._replace(ripple=rough * rng(0.001, 0.01), warp=rough * rng(0, 0.022)), views
 
 
 def tripod(rng: Dice, room: FurnishedRoom) -> tuple[Sensor, list[View]]:
@@ -105,13 +113,38 @@ def tripod(rng: Dice, room: FurnishedRoom) -> tuple[Sensor, list[View]]:
 
 def single_view(rng: Dice, room: FurnishedRoom) -> tuple[Sensor, list[View]]:
     """One frame of a structured-light or time-of-flight camera, aimed at some furniture."""
-    sensor = Sensor(256, 192, rng(0.52, 0.72), rng(5, 8), keep=0.6, steepest=rng(5, 20))
-    if rng.chance(0.55):
+    half_width = rng.pick(rng(0.52, 0.6), rng(0.52, 0.75))
+    sensor = Sensor(192, 144, half_width, rng(5, 9), keep=rng(0.6, 0.9), steepest=rng(5, 20))
+    kind = rng.weighted({"in-painted": 5.5, "structured light": 2, "time of flight": 2.5})
+    baseline, bands = rng(0.04, 0.1), rng(0, 0.0028)
+    if kind == "in-painted":
+        processing = Processing(baseline, rng(0.1, 0.7) ** 2, rng(0.04, 0.25), bands)
+        sensor = sensor._replace(reach=10.0, steepest=1e6, noise=rng(0, 0.002))
+    elif kind == "structured light":
+        processing = Processing(baseline, bands=bands)
         sensor = sensor._replace(step=rng(0.0015, 0.0032), noise=rng(0.001, 0.003))
     else:
+        processing = Processing(blur=rng.pick(0.0, rng(0.03, 0.15)))
         sensor = sensor._replace(flying=rng(0, 0.4), noise=rng(0.0005, 0.003))
-    view = _facing(rng, room.plan, rng.pick(*room.targets.tolist()), rng(1.6, 4.4), tries=12)
-    return sensor._replace(ripple=rng(0.001, 0.01), warp=rng(0, 0.025)), [view]
+    sensor = sensor._replace(ripple=rng(0.001, 0.012), warp=rng(0, 0.03), processing=processing)
+
+    target = rng.pick(*room.targets.tolist())
+    x, y, z, yaw, pitch = _facing(rng, room.plan, target, rng(1.7, 4.4), tries=12)
+    if rng.chance(0.55):  # held as for a photograph of the room, which often misses the floor
+        z, pitch = rng(1.1, 1.55), rng.triangular(-0.45, 0.05, -0.25)
+    return sensor, [(x, y, z, yaw, pitch)]
+
+
+def _reflection(rng: Dice, xyz: np.ndarray, plan: FloorPlan, floor_only: bool) -> np.ndarray:
+    """The ghost (G, 3) of a part of the room, under a polished floor or behind a pane."""
+    side = rng.pick(0, 1, 2, 3)
+    axis, plane = (2, 0.0) if floor_only or rng.chance(0.3) else (side % 2, plan.bounds[side])
+    middle = np.array([*plan.spot(rng), rng(0.8, 1.6)], np.float32)
+    middle[axis] = plane
+    some = xyz[:: rng.pick(2, 4, 8) * (4 if axis == 2 else 1)]
+    ghosts = some[np.square(some - middle).sum(axis=1) < rng(0.7, 1.6) ** 2]
+    ghosts[:, axis] = 2 * plane - ghosts[:, axis]
+    return ghosts[np.abs(ghosts[:, axis] - plane) > 0.1]
 
 
 def _standpoint(rng: Dice, plan: FloorPlan) -> tuple[float, float]:

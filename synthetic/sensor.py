@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .depth_image import NOTHING, Processing, process
 from .item import LOSS, PITCH, SOFT, YAW
 from .jit import inlined, kernel
 from .noise import CHANNELS, noise
@@ -31,6 +32,7 @@ class Sensor(NamedTuple):
     drift: float = 0.0  # the error in each view's position
     ripple: float = 0.0  # bumps a hand wide
     warp: float = 0.0  # bends an arm long
+    processing: Processing = Processing()
     # West, south, east, north and top: where the scan frays out.
     limits: tuple[float, ...] = (-99.0, -99.0, 99.0, 99.0, 99.0)
 
@@ -78,7 +80,8 @@ def measure(
 
     # A logistic curve spreads the noise about evenly over 0 to 1, to be compared with the loss.
     loss = parts[:, LOSS].clip(1e-9, 1 - 1e-9)
-    thresholds = np.where(loss > 0.005, np.log(1 / loss - 1), 99).astype(f32)
+    has_holes = (loss > 0.005) & (not sensor.processing.leak)
+    thresholds = np.where(has_holes, np.log(1 / loss - 1), 99).astype(f32)
     bumps = (sensor.ripple + parts[:, SOFT]).astype(f32)
     count = _weather(cloud.xyz[:count], cloud.source[:count], thresholds, bumps, sensor, field)
     return cloud.xyz[:count], cloud.source[:count]
@@ -110,6 +113,10 @@ def _capture(
     count, state = 0, 1
     for n in range(len(eyes)):
         render(parts, frames, eyes[n], cameras[n], us, vs, sensor.reach, image.depth, image.hit)
+        if len(eyes) == 1:  # fusion averages these faults away
+            pixel, scratch = 2 * sensor.half_width / sensor.columns, (image.x, image.y, image.z)
+            loss, processing = parts[:, LOSS], sensor.processing
+            process(image.depth, image.hit, sensor.columns, pixel, loss, processing, dice, scratch)
         state = _roll(image, sensor, dice, state)
         _unproject(image, sensor, drifted[n], cameras[n])
         count = _fuse(image, sensor, cloud, count)
@@ -142,7 +149,7 @@ def _unproject(image: _Image, sensor: Sensor, eye: np.ndarray, camera: np.ndarra
         across, above = depth[n + u64(1)] - t, depth[n + width] - t
         edge = max(abs(across), abs(above)) > steepest * t * (0.6 + other)
         flying = edge & (luck < sensor.flying) & (abs(across + above) <= 1)
-        returned = (part >= 0) & (t >= CLOSEST) & (luck >= 0) & (flying | (not edge))
+        returned = (part != NOTHING) & (t >= CLOSEST) & (luck >= 0) & (flying | (not edge))
         t += flying * other * (across + above)
         t += (luck - other) * sensor.noise * t * t
         if sensor.step:
@@ -151,7 +158,7 @@ def _unproject(image: _Image, sensor: Sensor, eye: np.ndarray, camera: np.ndarra
         y = y0 + t * (forward[1] + vs[n] * up[1] + us[n] * right[1])
         z = z0 + t * (forward[2] + vs[n] * up[2])
         xs[n], ys[n], zs[n], cell = x, y, z, _cell(x, y, z, scale)
-        hit[n], cells[n] = -1 if flying else part, cell if returned else NO_RETURN
+        hit[n], cells[n] = -1 if flying else max(part, -1), cell if returned else NO_RETURN
 
 
 @inlined

@@ -17,14 +17,14 @@ from scipy.ndimage import map_coordinates
 from votelab.synthetic import CLASSES, MEAN_SIZES, open_split, simulate_room
 from votelab.synthetic.annotation import annotate
 from votelab.synthetic.architecture import empty_room
-from votelab.synthetic.captures import CACHED_ROOMS, _furnish
+from votelab.synthetic.captures import CACHED_ROOMS, _furnish, prepare_capture
 from votelab.synthetic.dice import Dice
 from votelab.synthetic.floor_plan import FloorPlan
 from votelab.synthetic.furnished import pack
 from votelab.synthetic.item import BALL, BOX, CYLINDER, PITCH, YAW, Item, Pose, block
 from votelab.synthetic.noise import noise, random_field
 from votelab.synthetic.raycast import axes, render
-from votelab.synthetic.scanner import Scan, _shuffle
+from votelab.synthetic.scanner import Scan, _shuffle, scan
 from votelab.synthetic.sensor import Sensor, measure
 from votelab.utils.boxes import contains
 from votelab.utils.errors import InputError
@@ -35,6 +35,13 @@ GRID = np.linspace(-0.8, 0.8, 41, dtype=np.float32)
 @pytest.fixture(scope="module")
 def rooms():
     return [simulate_room(seed) for seed in range(200)]
+
+
+@pytest.fixture(scope="module")
+def clean():
+    """Scenes that have not been degraded, and whether each is a single view."""
+    scans = [(room, scan(rng, room)) for rng, room in (prepare_capture(n, 0) for n in range(60))]
+    return [(annotate("", room, made), made.single_view) for room, made in scans]
 
 
 def at(item, *pose):
@@ -67,7 +74,7 @@ def capture(items, views, **faults):
 
 
 def assert_same(scene, other):
-    for field in ("name", "xyz", "boxes", "labels", "instances"):
+    for field in ("name", "xyz", "boxes", "labels", "instances", "facing", "ignored"):
         np.testing.assert_array_equal(getattr(scene, field), getattr(other, field))
 
 
@@ -98,7 +105,7 @@ def test_a_rooms_captures_see_the_same_furniture_from_anywhere():
     assert max(len(scene.labels) for scene in scenes) > 0.8 * furniture.total()
     # A single view has its camera at the origin, and so its floor far below.
     single_views = sum(np.quantile(scene.xyz[:, 2], 0.02) < -0.6 for scene in scenes)
-    assert 2 <= single_views <= 14
+    assert 6 <= single_views <= 19
 
 
 def test_a_full_cache_takes_about_100_megabytes(rooms):
@@ -162,7 +169,8 @@ def test_scenes_are_well_formed_and_shuffled(rooms):
     for room in rooms:
         assert room.xyz.dtype == np.float32
         assert room.colors is None
-        assert 4000 < len(room.xyz) == len(room.instances) <= 50_000
+        assert 3000 <= len(room.xyz) == len(room.instances) == len(room.ignored) <= 50_000
+        assert (room.instances[room.ignored] == -1).all()
         assert np.abs(room.xyz).max() < 20
         assert (room.boxes[:, 3:6] > 0).all()
         assert (np.abs(room.boxes[:, 6]) <= math.pi).all()
@@ -170,11 +178,19 @@ def test_scenes_are_well_formed_and_shuffled(rooms):
         np.testing.assert_allclose(room.xyz[:2000].mean(0), room.xyz.mean(0), atol=0.25)
 
 
-def test_an_objects_points_lie_in_its_box(rooms):
-    for room in rooms[:40]:
-        boxes = torch.tensor(room.boxes + np.array([0, 0, 0, 1e-4, 1e-4, 1e-4, 0]))
-        for row, box in enumerate(boxes):
-            assert contains(box[None], torch.tensor(room.xyz[room.instances == row])).all()
+def test_an_objects_points_lie_in_its_box(clean):
+    """A single view's boxes are the true ones, which its sensor's errors may cross."""
+    for room, single_view in clean:
+        slack = 0.16 if single_view else 1e-4
+        boxes = torch.tensor(room.boxes + slack * np.array([0, 0, 0, 1, 1, 1, 0]))
+        inside = (
+            contains(boxes, torch.tensor(room.xyz)).numpy().reshape(len(boxes), -1)
+            if len(boxes)
+            else None
+        )
+        owned = np.flatnonzero(room.instances >= 0)
+        if len(owned):
+            assert inside[room.instances[owned], owned].mean() >= (0.95 if single_view else 1)
 
 
 def test_every_class_occurs_at_about_its_stated_size(rooms):
@@ -246,9 +262,11 @@ def test_rooms_box_what_was_seen_and_single_views_the_whole(single_view, box):
     seen = at(block("cabinet", 1, 0.6, 1), 0, 2.3)
     peeping = at(block("dresser", 1, 0.5, 1), 0.31, 3.25)
     xyz, owners = capture([seen, peeping], [(0, 0, 0.5, 0, 0)])
-    scene = annotate("", packed([seen, peeping]), Scan(xyz, owners, Pose(), single_view))
+    scene = annotate("", packed([seen, peeping]), Scan(xyz, owners, Pose(), np.eye(3), single_view))
     assert (owners == 1).sum() > 30
     assert scene.labels.tolist() == [CLASSES.index("cabinet")]
+    np.testing.assert_array_equal(scene.ignored, owners == 1)
+    assert scene.facing == pytest.approx([math.pi / 2])
     np.testing.assert_allclose(scene.boxes[0], box, atol=1e-5)
 
 

@@ -3,7 +3,22 @@
 import math
 
 from ..dice import Dice
-from ..item import BALL, BOX, BUCKET, CUSHION, CYLINDER, PILLOW, SHADE, TUB, Item, block, spread
+from ..item import (
+    BALL,
+    BOX,
+    BUCKET,
+    CUSHION,
+    CYLINDER,
+    DISC,
+    PILLOW,
+    ROLL,
+    SHADE,
+    TUB,
+    Item,
+    block,
+    spread,
+)
+from .accessories import plant
 
 
 def pillow(rng: Dice, w: float, lean: float) -> Item:
@@ -45,23 +60,6 @@ def basket(rng: Dice) -> Item:
     return item.add(item.w, item.d, 0, item.h, TUB, hollow=0.9)
 
 
-def plant(rng: Dice, h: float = 0.0) -> Item:
-    h = h or rng(0.6, 1.8)
-    item = Item(None, w := h * rng(0.35, 0.6), w, h).add(w / 2, w / 2, 0, h / 4, BUCKET)
-    item.add(0.03, 0.03, 0, h * 0.7)
-    for _ in rng.times(3, 6):
-        x, y, z = rng.about(w / 2), rng.about(w / 2), rng(0.3, 0.7) * h
-        item.add(w * 0.6, w * 0.6, z, z + h * 0.3, BALL, x=x, y=y, soft=0.06, loss=0.45)
-    return item
-
-
-def lamp(rng: Dice, h: float = 0.0) -> Item:
-    w, stem = rng(0.22, 0.42), rng(0.03, 0.16) if h else 0.035
-    item = Item(None, w, w, h := h or rng(1.3, 1.8)).add(w * 0.6, w * 0.6, 0, 0.03, CYLINDER)
-    item.add(stem, stem, 0, h - 0.1, PILLOW)
-    return item.add(w, w, h - rng(0.15, 0.28), h, rng.pick(SHADE, CYLINDER), hollow=0.9)
-
-
 def person(rng: Dice) -> Item:
     item = Item(None, 0.55, 0.35, h := rng(1.55, 1.9)).add(0.18, 0.2, h - 0.25, h, BALL)
     item.add(0.5, 0.27, h * 0.45, h - 0.23, PILLOW, soft=0.02)
@@ -80,8 +78,8 @@ def contraption(rng: Dice) -> Item:
 
 
 def bicycle(rng: Dice) -> Item:
-    item, wheel = Item(None, 1.7, 0.5, 1.05), (1, 0, 1, 0, 1)
-    item.add(0.68, 0.04, 0, 0.68, wheel, x=0.52, loss=rng(0.3, 0.7), mirror=True)
+    item = Item(None, 1.7, 0.5, 1.05)
+    item.add(0.68, 0.04, 0, 0.68, DISC, x=0.52, loss=rng(0.3, 0.7), mirror=True)
     item.add(0.7, 0.05, 0.35, 0.8, loss=0.5).add(0.25, 0.14, 0.88, 0.95, PILLOW, x=-0.25)
     return item.add(0.05, 0.05, 0.5, 1.0, x=0.42).add(0.06, 0.5, 0.98, 1.04, x=0.42)
 
@@ -98,12 +96,6 @@ def piano(rng: Dice) -> Item:
     return litter(rng, item.add(w, 0.25, 0.62, 0.74, y=0.175), h, 8, -0.125, 0.35)
 
 
-def screen(rng: Dice, w: float = 0.0) -> Item:
-    w, foot = w or rng(0.4, 0.65), rng(0.05, 0.16)
-    item = Item(None, w, 0.2, foot + w * 0.6).add(0.22, 0.18, 0, 0.02).add(0.06, 0.04, 0, 0.3)
-    return item.add(w, rng(0.03, 0.07), foot, item.h, y=0.03, pitch=0.05, loss=rng(0, 0.8) ** 2)
-
-
 def appliance(rng: Dice) -> Item:
     """A microwave, printer or coffee machine."""
     return block(None, rng(0.22, 0.55), rng(0.25, 0.4), rng(0.2, 0.38), rng.pick(BOX, CUSHION))
@@ -111,7 +103,7 @@ def appliance(rng: Dice) -> Item:
 
 def trinket(rng: Dice) -> Item:
     """Something that is left on a table."""
-    kind = rng.weighted({"papers": 4, "bottle": 4, "lump": 4, "laptop": 0.7, "plant": 0.6})
+    kind = rng.weighted({"papers": 4, "bottle": 4, "lump": 4, "laptop": 0.7, "plant": 0.25})
     if kind == "papers":
         return block(None, rng(0.18, 0.36), rng(0.14, 0.26), rng(0.1, 0.4) ** 2)
     if kind == "bottle":
@@ -119,7 +111,7 @@ def trinket(rng: Dice) -> Item:
     if kind == "laptop":
         return block(None, 0.33, 0.23, 0.02).add(0.33, 0.015, 0, 0.23, y=-0.14, pitch=0.3)
     if kind == "plant":
-        return plant(rng, rng(0.25, 0.6))
+        return plant(rng, rng(0.3, 0.7))
     item = Item(None, rng(0.1, 0.42), rng(0.1, 0.3), rng.triangular(0.05, 0.42, 0.1))
     return item.add(item.w, item.d, 0, item.h, rng.pick(BOX, PILLOW, BUCKET), soft=rng(0, 0.03))
 
@@ -154,14 +146,34 @@ def fitting(rng: Dice) -> Item:
     return block(None, rng(0.1, 0.35), rng(0.08, 0.2), rng(0.12, 0.42), rng.pick(BOX, CUSHION))
 
 
-def board(rng: Dice) -> Item:
-    """A whiteboard with its tray."""
-    return block(None, w := rng(1.2, 3.2), 0.025, rng(0.9, 1.25)).add(w, 0.08, 0, 0.03, y=0.04)
+def wall_ornament(rng: Dice) -> Item:
+    """A clock, plate, wreath or relief, or an air conditioner or a duct."""
+    if rng.chance(0.3):
+        return block(None, rng(0.6, 1.2), rng(0.12, 0.3), rng(0.2, 0.45), rng.pick(BOX, ROLL))
+    item = Item(None, w := rng(0.2, 0.9), d := rng(0.03, 0.1), h := w * rng.pick(1, rng(0.5, 2)))
+    return item.add(w, d, 0, h, DISC, soft=rng(0, 0.02), loss=rng(0, 0.7) ** 2)
 
 
-def television(rng: Dice) -> Item:
-    item = Item(None, w := rng(0.8, 1.5), 0.16, w * 0.58)
-    return item.add(w, 0.06, 0, item.h, y=0.04, pitch=-rng(0, 0.1), loss=rng(0, 0.8))
+def toy(rng: Dice) -> Item:
+    """A soft toy, a ball, a doll's house or a crate of bricks."""
+    item = Item(None, w := rng(0.2, 0.7), d := w * rng(0.5, 1), h := rng(0.15, 0.75))
+    item.add(w, d, 0, h * 0.6, rng.pick(BOX, BALL, PILLOW, TUB), soft=rng(0, 0.03))
+    return item.add(w / 2, d / 2, h * 0.4, h, rng.pick(BOX, BALL), x=rng.about(w / 3), soft=0.02)
+
+
+def sitter(rng: Dice) -> Item:
+    """A person on a seat at z = 0, facing +y."""
+    item = Item(None, 0.5, 0.7, h := rng(0.78, 0.92)).add(0.18, 0.2, h - 0.24, h, BALL, y=-0.05)
+    item.add(0.48, 0.26, 0, h - 0.22, PILLOW, y=-0.08, pitch=rng.about(0.3), soft=0.02)
+    item.add(0.16, 0.5, 0, 0.15, CUSHION, x=0.11, y=0.17, mirror=True)
+    return item.add(0.12, 0.13, -0.46, 0.1, CYLINDER, x=0.12, y=0.4, mirror=True)
+
+
+def exercise_machine(rng: Dice) -> Item:
+    item = Item(None, w := rng(0.55, 0.85), d := rng(1.0, 1.9), h := rng(1.1, 1.5))
+    item.add(w * rng(0.3, 1), d, 0.03, rng(0.12, 0.4)).add(w, 0.3, h - 0.2, h, y=0.2 - d / 2)
+    item.add(0.06, 0.08, 0, h - 0.1, x=w / 2, y=0.25 - d / 2, pitch=0.2, mirror=True)
+    return item.add(0.05, 0.5, h - 0.4, h - 0.34, x=w / 2, y=0.55 - d / 2, mirror=True)
 
 
 def wall_shelf(rng: Dice) -> Item:

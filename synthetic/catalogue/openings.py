@@ -3,7 +3,7 @@
 import math
 
 from ..dice import Dice
-from ..item import BOX, CYLINDER, Item, spread
+from ..item import BOX, CYLINDER, DISC, Item, spread
 from .clutter import litter
 
 
@@ -53,7 +53,7 @@ def window(rng: Dice, w: float, h: float, thickness: float) -> Item:
 
 def curtain(rng: Dice, w: float, h: float, label: str = "curtain") -> Item:
     """Cloth in uneven folds: nearly flat when it is stretched, and deep where it is gathered."""
-    depth, soft = rng(0.015, 0.15) + (0.07 if w < 0.7 else 0), rng(0.003, 0.018)
+    depth, soft = rng(0.045, 0.17) + (0.07 if w < 0.7 else 0), rng(0.003, 0.018)
     item, x, y = Item(label, w, depth + 0.03, h), -w / 2, 0.0
     fold, rounded = max(w / 40, rng(0.05, 0.2)), rng.chance(0.5)
     sway, phase, ragged = rng(0, 0.04), rng(0, 6), rng(0.01, 0.08)
@@ -79,5 +79,9 @@ def picture(rng: Dice) -> Item:
 
 
 def mirror(rng: Dice) -> Item:
-    item = Item(None, rng(0.4, 1.3), 0.02, rng(0.6, 1.1))
-    return item.add(item.w, 0.02, 0, item.h, loss=rng(0.8, 1.2))
+    """Its glass returns little or nothing, like a window's, but it stands proud of the wall."""
+    item = Item(None, w := rng(0.4, 1.4), d := rng(0.02, 0.06), h := rng(0.6, 1.3))
+    shape, frame = rng.pick(BOX, BOX, DISC), rng.pick(0, rng(0.08, 0.2))
+    item.add(w, d, 0, h, shape)
+    loss, soft = rng(0.6, 1.2), rng(0, 0.2) ** 2
+    return item.add(w - frame, d, frame / 2, h - frame / 2, shape, y=0.03, loss=loss, soft=soft)

@@ -87,15 +87,16 @@ def medicine_cabinet(rng: Dice) -> Item:
 
 
 def toilet(rng: Dice) -> Item:
-    w, d, seat, tank = rng(0.35, 0.42), rng(0.62, 0.76), rng(0.38, 0.47), rng.chance(0.72)
-    item = Item("toilet", w + 0.06, d, rng(0.7, 0.85) if tank else seat)
+    w, d, seat, tank = rng(0.35, 0.45), rng(0.6, 0.78), rng(0.38, 0.47), rng.chance(0.72)
+    item = Item("toilet", w + 0.06, d, rng(0.66, 0.88) if tank else seat)
     y, lid = d / 2 - 0.25, rng.weighted({"down": 4, "up": 3, "none": 2})
     item.add(w, 0.5, seat - 0.24, seat, BOWL, y=y, hollow=0.66)
     item.add(w * 0.6, d * 0.8, 0 if tank else rng.pick(0, 0.15), seat - 0.18, ROUNDED, y=-0.07)
     item.add(w * 0.75, d - 0.45, seat - 0.2, seat, y=-0.225)
     if tank:
         shape = rng.pick(BOX, ROUNDED, TUB)
-        item.add(rng(0.38, 0.52), 0.2, seat - 0.03, item.h, shape, y=0.1 - d / 2)
+        item.add(rng(0.38, 0.54), 0.2, seat - 0.03, item.h, shape, y=0.1 - d / 2)
+        litter(rng, item, item.h, 8, 0.1 - d / 2, 0.16)
     else:
         item.add(0.06, 0.06, seat, seat + rng(0.05, 0.4), y=0.08 - d / 2)
     if lid == "down":
@@ -106,12 +107,22 @@ def toilet(rng: Dice) -> Item:
 
 
 def bathtub(rng: Dice, w: float) -> Item:
-    item = Item("bathtub", w, d := rng(0.68, 0.86), h := rng(0.36, 0.6))
+    item = Item("bathtub", w, d := rng(0.68, 0.9), h := rng(0.36, 0.62))
     built_in = rng.chance(0.88)
     item.add(w, d, 0.04, h, BOX if built_in else TUB, hollow=rng(0.8, 0.9))
     if built_in and rng.chance(0.7):
         _screen_off(rng, item, rng(0.12, h))
     return item
+
+
+def garden_tub(rng: Dice, w: float) -> Item:
+    """A wide tub that is let into a deck, which its box includes."""
+    item = Item("bathtub", w, d := rng(0.85, 1.4), h := rng(0.42, 0.68))
+    item.add(w, d, 0, h, rng.pick(BOX, BOX, ROUNDED), hollow=rng(0.66, 0.86))
+    if rng.chance(0.5):  # a tiled splashback
+        item.attach(block(None, w, 0.04, rng(0.1, 0.5)), 0, -d / 2, h)
+    item.attach(block(None, 0.06, 0.18, 0.15), rng.about(w / 2), d / 2 - 0.1, h)
+    return litter(rng, item, h, 10, 0.08 - d / 2, 0.16)
 
 
 def shower(rng: Dice, w: float) -> Item:

@@ -1,10 +1,10 @@
-"""Chairs, sofas and beds, and the seats that belong to no class."""
+"""Chairs, stools, sofas and beds."""
 
 import math
 
 from ..dice import Dice
 from ..item import ARCH, BOX, CUSHION, CYLINDER, PILLOW, ROLL, ROUNDED, Item, spread
-from .clutter import bag, heap, pillow
+from .clutter import bag, heap, pillow, toy
 
 
 def side_chair(rng: Dice) -> Item:
@@ -35,6 +35,36 @@ def side_chair(rng: Dice) -> Item:
         chair.add(w, 0.02, (seat + h) / 2 - 0.06, (seat + h) / 2 + 0.01, y=y)
     if rng.chance(0.28):
         _armrests(rng, chair, seat, rng.pick((-0.4, 0.4), (0.4,)))
+        if rng.chance(0.15):  # a writing tablet
+            chair.add(w * 0.7, 0.3, seat + 0.23, seat + 0.26, ROUNDED, x=w * 0.2, y=d / 2)
+    return chair
+
+
+def dining_chair(rng: Dice) -> Item:
+    """With a high back: padded, or a frame round spindles, rungs or a splat."""
+    w, d, seat = rng(0.42, 0.56), rng(0.44, 0.56), rng(0.44, 0.51)
+    chair, leg = Item("chair", w, d, h := rng(0.88, 1.14)), rng(0.03, 0.055)
+    chair.add(w, d, seat - rng(0.04, 0.13), seat, rng.pick(BOX, ROUNDED, CUSHION))
+    chair.legs(seat - 0.04, leg, splay=rng.pick(0, rng(0, 0.12)))
+    back, lean = rng.weighted({"padded": 3, "spindles": 3, "rungs": 2, "splat": 2}), rng(0.04, 0.2)
+    y, top = -d / 2 + 0.03 - lean * (h - seat) / 2, rng.pick(BOX, ARCH)
+    if back == "padded":
+        bottom = rng.pick(0.05, seat, seat, seat + 0.1)  # a loose cover reaches the floor
+        chair.add(w, rng(0.05, 0.11), bottom, h, rng.pick(top, CUSHION), y=y, pitch=lean)
+    else:
+        chair.add(
+            leg, leg, seat, h - rng.about(0.05), x=(w - leg) / 2, y=y, pitch=lean, mirror=True
+        )
+        rungs = (0.3, 0.62, 1) if back == "rungs" else (0.2, 1)
+        for z, high in ((seat + share * (h - seat), rng(0.04, 0.12)) for share in rungs):
+            chair.add(w, 0.03, z - high, z, top, y=-d / 2 + 0.03 - lean * (z - seat))
+        for x, bay in spread(w * 0.75, {"spindles": rng(0.07, 0.13)}.get(back, 1)):
+            if back != "rungs":
+                chair.add(bay * rng(0.35, 0.55), 0.02, seat, h - 0.04, x=x, y=y, pitch=lean)
+    if rng.chance(0.4):
+        chair.add(0.025, d, 0.16, 0.19, x=(w - leg) / 2, mirror=True)
+    if rng.chance(0.2):
+        _armrests(rng, chair, seat, (0.35,))
     return chair
 
 
@@ -46,6 +76,8 @@ def office_chair(rng: Dice) -> Item:
     _swivel_base(rng, chair, seat - 0.05)
     chair.add(0.07, 0.04, seat - 0.1, seat + 0.25, y=-d / 2 - 0.03)
     _backrest(rng, chair, w * rng(0.8, 1), rng(0.03, 0.1), seat, seat + rng(0, 0.15), rng(0, 0.26))
+    if chair.h > 1.05 and rng.chance(0.3):  # a headrest
+        chair.add(w * 0.55, 0.07, chair.h, chair.h + 0.17, CUSHION, y=-d / 2 - 0.04)
     if rng.chance(0.72):
         _armrests(rng, chair, seat, rng.pick((0.0,), (-0.25, 0.2)))
     return chair
@@ -56,7 +88,7 @@ def armchair(rng: Dice) -> Item:
     if style == "upholstered":
         return _upholstered(rng, "chair", rng(0.65, 1.05), rng(0.68, 0.95))
     w, d, seat = rng(0.56, 0.78), rng(0.56, 0.78), rng(0.39, 0.48)
-    chair = Item("chair", w, d, h := rng(0.7, 0.86 if style == "tub" else 1.02))
+    chair = Item("chair", w, d, h := rng(0.7, 0.88 if style == "tub" else 1.1))
     bottom = rng(0.05, 0.33)
     if style == "framed":
         chair.legs(seat, rng(0.03, 0.06))
@@ -103,14 +135,30 @@ def _armrests(rng: Dice, chair: Item, seat: float, posts: tuple[float, ...]) -> 
 
 def sofa(rng: Dice) -> Item:
     w, d = rng.triangular(1.25, 2.8, 1.9), rng(0.74, 1.05)
-    if w < 1.8 or rng.chance(0.6):
+    if rng.chance(0.1):
+        return _futon(rng, w, d)
+    if w < 1.8 or rng.chance(0.7):
         return _upholstered(rng, "sofa", w, d)
     return _upholstered(rng, "sofa", w + rng(0, 0.8), d, wing=rng(0.5, 1.9))
+
+
+def _futon(rng: Dice, w: float, d: float) -> Item:
+    """Two thin mattresses on an open frame."""
+    item, seat = Item("sofa", w, d, rng(0.72, 0.95)), rng(0.36, 0.48)
+    item.legs(seat - 0.1, 0.05)
+    item.add(w - 0.08, d - 0.1, seat - rng(0.12, 0.22), seat, ROLL, y=0.05, pitch=0.08, soft=0.012)
+    item.add(w - 0.08, 0.16, seat - 0.1, item.h, ROLL, y=0.16 - d / 2, pitch=rng(0.15, 0.45))
+    if rng.chance(0.6):
+        _armrests(rng, item, seat, (-0.45, 0.45))
+    for _ in rng.times(0, 3):
+        item.attach(pillow(rng, 0.42, rng(0.3, 0.8)), rng(-0.4, 0.4) * w, 0.38 - d / 2, seat)
+    return item
 
 
 def _upholstered(rng: Dice, label: str, w: float, d: float, wing: float = 0.0) -> Item:
     """A padded seat of any width. A wing makes it L-shaped: a chaise, or a corner sofa if long."""
     seat, h, foot = rng(0.36, 0.53), rng(0.62, 1.08), rng.pick(0.02, rng(0.04, 0.22))
+    h += rng(0, 0.2) * (label == "chair" and rng.chance(0.3))  # a wing chair or a recliner
     item, y, soft = Item(label, w, d + wing, h), -wing / 2, rng(0.002, 0.02)
     arm = rng(0.07, 0.14 + w * 0.08) if rng.chance(0.86) else 0
     back, lean, padding = rng(0.12, 0.26), rng(0.05, 0.35), rng.pick(CUSHION, CUSHION, ROLL, BOX)
@@ -141,6 +189,9 @@ def _upholstered(rng: Dice, label: str, w: float, d: float, wing: float = 0.0) -
     for _ in rng.times(0, int(w * 1.5)):
         x, rest = rng(-0.4, 0.4) * (w - 0.4), y - d / 2 + back + 0.2
         item.attach(pillow(rng, rng(0.35, 0.5), rng(0.2, 0.8)), x, rest, seat, rng.about(0.7))
+    if rng.chance(0.15):  # a throw over the back
+        x, rest = rng.about(w / 3), y - d / 2 + 0.2
+        item.add(w * 0.4, 0.42, seat, h + 0.03, CUSHION, x=x, y=rest, soft=0.025)
     for _ in range(rng.pick(0, 0, 0, 1, 2)):
         item.attach(
             rng.pick(heap, heap, bag)(rng), rng(-0.3, 0.3) * w, y + 0.1, seat - 0.03, rng(0, 3)
@@ -150,7 +201,7 @@ def _upholstered(rng: Dice, label: str, w: float, d: float, wing: float = 0.0) -
 
 def bed(rng: Dice) -> Item:
     w, d = rng.pick(0.95, 1.0, 1.4, 1.55, 1.6, 1.9) + rng.about(0.1), rng(1.92, 2.2)
-    top = rng.triangular(0.28, 0.95, 0.58)
+    top = rng.triangular(0.26, 0.9, 0.6)
     head = top + rng.triangular(0.1, 1.3, 0.35) if rng.chance(0.78) else 0
     item, under = Item("bed", w, d, max(top, head)), rng.pick(0.02, rng(0.2, 1) * (top - 0.28))
     item.legs(top - 0.2, 0.06)
@@ -178,21 +229,27 @@ def bed(rng: Dice) -> Item:
         item.legs(item.h, 0.07)
         item.add(w, d, item.h - 0.42, item.h - 0.17, soft=0.012)
         item.add(0.03, d, item.h - 0.08, item.h, x=w / 2, mirror=True)
+    elif head and rng.chance(0.06):  # a four-poster
+        item.legs(rng(1.3, 2.05), 0.08)
     for row in range(rng.pick(0, 1, 1, 1, 2, 2, 3)):
         lean = rng.pick(rng(0.2, 0.8), rng(1.1, 1.5))
         for x, bay in spread(w - 0.1, 0.75):
             y = -d / 2 + 0.27 + row * 0.17
             item.attach(pillow(rng, min(bay, 0.8), lean), x, y, top, rng.about(0.25))
     for _ in range(rng.pick(0, 0, 0, 1, 1, 3)):
-        thing = rng.pick(heap, heap, bag)(rng)
+        thing = rng.pick(heap, heap, bag, toy)(rng)
         item.attach(thing, rng.about(w / 2), rng(-0.3, 0.8), top, rng(0, 3))
     return item
 
 
 def stool(rng: Dice) -> Item:
     w, h = rng(0.3, 0.42), rng(0.42, 0.78)
-    item = Item(None, w, w, h).add(w, w, h - rng(0.03, 0.09), h, rng.pick(CYLINDER, ROUNDED))
-    item.legs(h - 0.03, 0.03, inset=0.04, splay=0.1)
+    item = Item("stool", w, w, h).add(w, w, h - rng(0.03, 0.09), h, rng.pick(CYLINDER, ROUNDED))
+    if rng.chance(0.25):
+        return item.add(0.06, 0.06, 0, h - 0.03, CYLINDER).add(w, w, 0, 0.03, CYLINDER)
+    item.legs(h - 0.03, rng(0.025, 0.045), inset=0.04, splay=0.1)
+    if h > 0.55:  # rungs for the feet
+        item.add(0.025, w - 0.05, 0.22, 0.25, x=w / 2 - 0.04, mirror=True)
     return item
 
 

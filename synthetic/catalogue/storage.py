@@ -2,7 +2,8 @@
 
 from ..dice import Dice
 from ..item import BOX, BUCKET, CUSHION, CYLINDER, PILLOW, ROUNDED, TUB, Item, block, spread
-from .clutter import appliance, bag, cartons, lamp, litter, screen
+from .accessories import lamp, screen
+from .clutter import appliance, bag, cartons, heap, litter
 
 
 def fronts(
@@ -19,7 +20,7 @@ def fronts(
 
 def carcass(rng: Dice, label: str, w: float, d: float, h: float, foot: float, row: float) -> Item:
     """A closed piece with fronts, on a plinth or, if that would be tall, on legs."""
-    flush = rng.chance(0.3 if row < 0.3 else 0.55)  # few scans show the gaps between doors
+    flush = rng.chance(0.5 if row < 0.3 else 0.55)  # few scans show the gaps between doors
     item = Item(label, w, d, h).add(w, d - (0 if flush else 0.03), foot, h, y=-0.015)
     if foot > 0.11:
         item.legs(foot, 0.045)
@@ -63,32 +64,43 @@ def file_cabinet(rng: Dice) -> Item:
 
 
 def media_unit(rng: Dice) -> Item:
+    """A television on a low cabinet, or on an open stand, which gets no box."""
     w, d, h = rng(0.9, 2.0), rng(0.38, 0.52), rng(0.4, 0.7)
-    item = carcass(rng, "cabinet", w, d, h, rng(0, 0.18), 1)
+    if rng.chance(0.65):
+        item = carcass(rng, "cabinet", w, d, h, rng(0, 0.18), 1)
+    else:
+        item = Item(None, w, d, h).add(0.04, d, 0, h, x=w / 2, mirror=True)
+        shelves(rng, item, d, 0.05, 0.5)
     item.attach(screen(rng, min(w, rng(0.7, 1.4))), 0, -0.05, h, rng.about(0.2))
     return litter(rng, item, h, 4)
 
 
 def dresser(rng: Dice) -> Item:
-    w, h = rng.pick((rng(0.6, 1.1), rng(0.7, 1.5)), (rng(1.0, 1.85), rng(0.7, 1.15)))
+    w, h = rng.pick((rng(0.6, 1.15), rng(0.75, 1.5)), (rng(0.9, 1.85), rng(0.72, 1.15)))
     item = carcass(rng, "dresser", w, d := rng(0.42, 0.62), h, rng(0.02, 0.18), rng(0.19, 0.28))
     item.add(w + rng(0, 0.06), d + rng(0, 0.05), h - 0.03, h + 0.005)
-    if w > h and rng.chance(0.35):  # a mirror, whose glass returns nothing
-        top = h + rng(0.7, 1.05)
-        item.add(w * 0.7, 0.04, h, top, y=0.02 - d / 2)
-        item.add(w * 0.7 - 0.14, 0.04, h + 0.07, top - 0.07, y=0.03 - d / 2, loss=1)
+    if w > h and rng.chance(0.3):  # a mirror, whose glass returns nothing
+        mirror = block(None, w * 0.7, 0.04, top := rng(0.7, 1.05))
+        mirror.add(w * 0.7 - 0.14, 0.04, 0.07, top - 0.07, y=0.01, loss=1)
+        item.attach(mirror, 0, 0.02 - d / 2, h)
+    elif rng.chance(0.35):
+        item.attach(screen(rng, min(w, rng(0.5, 1.2))), rng.about(w / 6), -0.05, h, rng.about(0.3))
     elif rng.chance(0.4):
-        item.attach(rng.pick(screen, lamp)(rng, rng(0.45, 0.8)), rng.about(w / 3), -0.05, h)
+        item.attach(rng.pick(lamp(rng, rng(0.4, 0.8)), heap(rng)), rng.about(w / 2), -0.05, h)
     return litter(rng, item, h, 12)
 
 
 def night_stand(rng: Dice) -> Item:
-    w, d, h = rng(0.36, 0.8), rng(0.34, 0.56), rng(0.42, 0.84)
+    w, d, h = rng(0.38, 0.82), rng(0.36, 0.58), rng.triangular(0.42, 0.88, 0.68)
     foot = rng.pick(rng(0, 0.16), rng(0, 0.16), h - rng(0.15, 0.25))
     item = carcass(rng, "night_stand", w, d, h, foot, 0.22)
-    item.add(w + 0.03, d + 0.02, h - 0.025, h)
-    if foot > 0.2 and rng.chance(0.7):
-        item.add(w, d, 0.08, 0.12).add(0.02, d, 0.1, h, x=w / 2, mirror=True)
+    if rng.chance(0.12):  # a round table, perhaps under a cloth
+        item = Item("night_stand", w, w, h).add(w, w, rng.pick(0.05, h - 0.04), h, CYLINDER)
+        item.legs(h, 0.035, inset=0.15 * w)
+    else:
+        item.add(w + 0.03, d + 0.02, h - 0.025, h)
+        if foot > 0.2 and rng.chance(0.7):
+            item.add(w, d, 0.08, 0.12).add(0.02, d, 0.1, h, x=w / 2, mirror=True)
     if rng.chance(0.65):
         item.attach(lamp(rng, rng(0.3, 0.85)), rng.about(0.15), -0.06, h)
     return litter(rng, item, h, 12)
@@ -99,7 +111,7 @@ def shelves(rng: Dice, item: Item, d: float, bottom: float, full: float, y: floa
     for level, height in spread(item.h - bottom, rng(0.29, 0.42)):
         z = (bottom + item.h - height) / 2 + level
         item.add(item.w, d, z, z + 0.025, y=y)
-        for x, bay in spread(item.w - 0.04, max(0.25, item.w / 6)):
+        for x, bay in spread(item.w - 0.04, max(0.25, item.w / 5)):
             if rng.chance(full):
                 top = z + height * rng(0.4, 0.88)
                 item.add(bay * rng(0.6, 1), d * rng(0.5, 0.95), z, top, x=x, y=y, soft=0.012)
@@ -107,9 +119,12 @@ def shelves(rng: Dice, item: Item, d: float, bottom: float, full: float, y: floa
 
 
 def bookshelf(rng: Dice, w: float = 0.0, h: float = 0.0) -> Item:
-    w = w or rng.pick(rng(0.55, 1.0), rng(0.7, 1.2), rng(1.2, 2.8))
-    item = Item("bookshelf", w, rng(0.26, 0.42), h or rng.pick(rng(0.75, 1.5), rng(1.6, 2.2)))
-    shelves(rng, item, item.d, rng(0.03, 0.1), rng(0.35, 1.1))
+    w = w or rng.pick(rng(0.35, 1.0), rng(0.7, 1.2), rng(0.7, 1.3), rng(1.2, 2.2), rng(1.5, 3.4))
+    h = h or rng.pick(rng(0.7, 1.5), rng(1.5, 2.1), rng(1.7, 2.3))
+    item = Item("bookshelf", w, rng(0.25, 0.48), h)
+    bottom = rng(0.6, 0.85) if h > 1.7 and rng.chance(0.15) else rng(0.03, 0.1)  # over cupboards
+    item.add(w, item.d, 0, bottom)
+    shelves(rng, item, item.d, bottom, rng(0.35, 1.2))
     for x, bay in spread(w, rng.pick(0.4, 0.8, 0.9)):
         item.add(0.025, item.d, 0, item.h, x=x + bay / 2)
     item.add(0.025, item.d, 0, item.h, x=-w / 2)

@@ -2,13 +2,14 @@
 
 from ..dice import Dice
 from ..item import BOX, CYLINDER, ROUNDED, Item, Shape
-from .clutter import appliance, bag, basket, heap, lamp, litter, screen
+from .accessories import lamp, plant, screen
+from .clutter import appliance, bag, basket, cartons, heap, litter
 from .storage import fronts, shelves
 
 
 def table(rng: Dice, w: float, d: float, h: float, shape: Shape = BOX) -> Item:
     item, under = Item("table", w, d, h), h - rng(0.02, 0.06)
-    item.add(w, d, under, h, shape, loss=rng(0.3, 0.9) if rng.chance(0.05) else 0)
+    item.add(w, d, under, h, shape, loss=rng(0.3, 0.9) if rng.chance(0.07) else 0)
     inset = rng(0, 0.1) * d + (0.14 * w if shape is CYLINDER else 0.02) * min(1, d / w * 1.5)
     base = rng.weighted({"legs": 5, "column": 6 if w == d else 0.5, "trestle": 2, "slab": 1})
     if base == "legs":
@@ -25,17 +26,22 @@ def table(rng: Dice, w: float, d: float, h: float, shape: Shape = BOX) -> Item:
         x, across = w / 2 - inset - 0.04, d * rng(0.6, 0.95) if base == "slab" else 0.07
         item.add(0.05, across, 0, under, x=x, mirror=True)
         item.add(0.06, d * 0.8, 0, 0.05, x=x, mirror=True)
-    if rng.chance(0.06):  # a cloth, or a solid sided table
-        item.add(w, d, rng(0, 0.6) * h, h, shape, soft=rng.pick(0, 0.012))
+    if rng.chance(0.12):  # a cloth, or a solid sided table
+        item.add(w, d, rng(0, 0.75) * h, h, shape, soft=rng.pick(0, 0.012))
+    if rng.chance(0.15):
+        middle = rng.pick(plant(rng, rng(0.3, 0.7)), cartons(rng), appliance(rng), heap(rng))
+        item.attach(middle, rng.about(w / 3), 0, h)
     return litter(rng, item, h, rng.pick(1, 3, 9))
 
 
 def dining_table(rng: Dice, longest: float = 2.2) -> Item:
-    h = rng(0.7, 0.78) if rng.chance(0.93) else rng(0.88, 1.08)
+    h = rng(0.7, 0.8) if rng.chance(0.93) else rng(0.88, 1.08)
     if rng.chance(0.6 / longest):
-        return table(rng, w := rng(0.6, min(1.4, longest)), w, h, rng.pick(BOX, CYLINDER, CYLINDER))
+        return table(
+            rng, w := rng(0.65, min(1.5, longest)), w, h, rng.pick(BOX, CYLINDER, CYLINDER)
+        )
     w, shape = rng(0.5, 1) * longest, rng.weighted({BOX: 8, ROUNDED: 2, CYLINDER: 0.7})
-    return table(rng, w, min(w, rng(0.55, 0.85) + 0.13 * w), h, shape)
+    return table(rng, w, min(w, rng(0.55, 0.95) + 0.13 * w), h, shape)
 
 
 def bar_table(rng: Dice) -> Item:
@@ -61,8 +67,17 @@ def end_table(rng: Dice) -> Item:
     return item
 
 
+def school_desk(rng: Dice) -> Item:
+    """For one pupil or two, with a box or a shelf for books under its top."""
+    w, d, h = rng.pick(rng(0.6, 0.9), rng(0.6, 0.9), rng(1, 1.4)), rng(0.45, 0.65), rng(0.68, 0.8)
+    item = Item("desk", w, d, h).add(w, d, h - 0.03, h, rng.pick(BOX, ROUNDED))
+    item.legs(h - 0.03, rng(0.025, 0.045), inset=0.02)
+    item.add(w - 0.08, d - 0.08, h - rng(0.1, 0.18), h - 0.03, y=-0.02)
+    return litter(rng, item, h, 6)
+
+
 def desk(rng: Dice) -> Item:
-    w, d, h = rng.triangular(0.9, 2.3, 1.35), rng(0.52, 0.85), rng(0.71, 0.79)
+    w, d, h = rng.triangular(0.75, 2.3, 1.25), rng(0.5, 0.88), rng(0.7, 0.8)
     wing, side = rng(0.6, 1.2) if w > 1.4 and rng.chance(0.25) else 0, rng.pick(-1, 1)
     item, y, under = Item("desk", w, d + wing, h), -wing / 2, h - rng(0.025, 0.05)
     item.add(w, d, under, h, y=y)
@@ -92,4 +107,4 @@ def desk(rng: Dice) -> Item:
         item.attach(extra, side * (w / 2 - 0.25), y - 0.1, h)
     for _ in range(rng.pick(0, 0, 1, 2)):  # stowed underneath
         item.attach(rng.pick(bag, basket, heap)(rng), rng.about(w / 2), y, 0, rng.about(1))
-    return litter(rng, item, h, 12, y, d)
+    return litter(rng, item, h, rng.pick(8, 16), y, d)
