@@ -78,11 +78,15 @@ def write_rooms(folder, seeds, *, rename=None, factor=1.0, empty=(), splits=("tr
 
 
 def rooms_with(name, count, least=2):
-    """Seeds of the first validation rooms that hold several objects of a class."""
+    """Seeds of the first whole, dense validation rooms with several objects of a class."""
     label, seeds = synthetic.CLASSES.index(name), []
     for seed in range(1, 2000, 2):
         room = synthetic.simulate_room(seed)
-        if (room.labels == label).sum() >= least and np.ptp(room.xyz, axis=0).max() < 8:
+        is_whole = (
+            len(room.xyz) > 25_000 and -0.2 < room.xyz[:, 2].min() < room.xyz[:, 2].max() - 2.2
+        )
+        is_small = (np.ptp(room.xyz, axis=0) < (8, 8, 3.5)).all()
+        if is_whole and is_small and (room.labels == label).sum() >= least:
             seeds.append(seed)
         if len(seeds) == count:
             return seeds

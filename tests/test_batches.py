@@ -20,6 +20,7 @@ from votelab.scenes.batches import Batches
 from votelab.scenes.inputs import InputConfig, sample_points, with_features
 from votelab.scenes.loading import Loader
 from votelab.scenes.point_boxes import boxes_around_points, boxes_of_instances, middles_of_points
+from votelab.scenes.scene import Scene
 from votelab.utils.boxes import contains
 from votelab.utils.iou import box_iou
 from votelab.utils.targets import Targets
@@ -134,7 +135,7 @@ def test_the_loss_is_finite_with_no_objects_and_with_a_hundred(recipe, objects):
         configured(f"--recipe {recipe} --relation arm3d"),
     )
     boxes, labels = random_boxes(0, objects).numpy(), np.zeros(objects, np.int64)
-    scene = replace(scenes[0], boxes=boxes, labels=labels, instances=None)
+    scene = replace(scenes[0], boxes=boxes, labels=labels, instances=None, facing=None)
     batch = batches(scenes=replace(scenes, read=lambda name: scene))((0, [0]))
     assert (batch.targets.labels >= 0).sum() == objects
     network = network_of(config)
@@ -164,7 +165,7 @@ def test_every_object_point_of_a_cropped_room_votes_for_its_own_box():
 def test_tiles_that_hold_small_objects_are_drawn():
     floor = np.random.default_rng(0).random((200_000, 3)) * [5, 5, 0.1]
     mug = np.array([[1.0, 1.0, 0.05, 0.1, 0.1, 0.1, 0]])
-    room = replace(ROOMS[0], xyz=floor, boxes=mug, labels=np.zeros(1, int), instances=None)
+    room = Scene(name="", xyz=floor, boxes=mug, labels=np.zeros(1, int))
     job = batches(
         scenes=replace(ROOMS, read=lambda name: room, read_in_epoch=None, any_size=True), scale=0.1
     )
@@ -184,7 +185,7 @@ def test_a_mosaic_fills_a_views_spare_points_with_another_scene_and_its_boxes():
     targets, rows = mosaic.targets, mosaic.targets.point_boxes[0, own:, 0].long()
     assert rows[rows >= 0].min() >= (alone.targets.labels >= 0).sum()
     boxes, xyz = targets.boxes[0, rows[rows >= 0]].clone(), mosaic.points[0, own:, :3][rows >= 0]
-    boxes[:, 3:6] += 0.01
+    boxes[:, 3:6] += 0.3  # a sensor's errors cross a single view's boxes, but the gap is 2 m
     assert contains(boxes[:, None], xyz[:, None]).all()
     assert torch.equal(targets.vote_centres, targets.boxes[..., :3])
 

@@ -104,7 +104,9 @@ def test_detection_sees_a_whole_room_and_training_a_part_as_dense(side, kept):
 def test_objects_outside_the_part_are_no_targets():
     room = ROOMS[0]
     far = np.array([[40, 0, 0.5, 1, 1, 1, 0]])
-    room = replace(room, boxes=np.vstack([room.boxes, far]), labels=np.append(room.labels, 0))
+    room = replace(
+        room, boxes=np.vstack([room.boxes, far]), labels=np.append(room.labels, 0), facing=None
+    )
     targets = batch_of(MODERN, [0], replace(ROOMS, read=lambda name: room)).targets
     assert 0 < (targets.labels >= 0).sum() < len(room.labels) and targets.boxes.abs().max() < 20
 

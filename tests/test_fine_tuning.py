@@ -43,7 +43,7 @@ class Scramble(nn.Module):
 def room():
     scene = synthetic.simulate_room(rooms_with("chair", 1, least=3)[0])
     colors = np.random.default_rng(0).random(scene.xyz.shape, np.float32)
-    return replace(scene, colors=colors, instances=None)
+    return replace(scene, colors=colors, instances=None, facing=None)
 
 
 def labelled_as(*classes, rename=None):
@@ -212,7 +212,7 @@ def test_kept_classes_are_rehearsed_on_new_rooms_in_every_epoch():
     assert replayed.name != later.name
     original = synthetic.open_split("train").read(replayed.name)
     names = [synthetic.CLASSES[label] for label in original.labels]
-    assert replayed.labels.tolist() == class_numbers(names, card.classes).tolist()
+    assert replayed.labels.tolist() == [n for n in class_numbers(names, card.classes) if n >= 0]
 
 
 def test_unlabelled_objects_are_not_taught_as_background():

@@ -183,14 +183,9 @@ def test_an_objects_points_lie_in_its_box(clean):
     for room, single_view in clean:
         slack = 0.16 if single_view else 1e-4
         boxes = torch.tensor(room.boxes + slack * np.array([0, 0, 0, 1, 1, 1, 0]))
-        inside = (
-            contains(boxes, torch.tensor(room.xyz)).numpy().reshape(len(boxes), -1)
-            if len(boxes)
-            else None
-        )
-        owned = np.flatnonzero(room.instances >= 0)
-        if len(owned):
-            assert inside[room.instances[owned], owned].mean() >= (0.95 if single_view else 1)
+        inside, owned = contains(boxes, torch.tensor(room.xyz)).numpy(), room.instances >= 0
+        strays = np.count_nonzero(~inside[room.instances[owned], owned])
+        assert strays <= 0.05 * owned.sum() * single_view
 
 
 def test_every_class_occurs_at_about_its_stated_size(rooms):
