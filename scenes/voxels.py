@@ -8,6 +8,10 @@ from ..utils.jit import compiled
 
 BITS = 20  # of a key, for each axis; the grid repeats after so many voxels
 EMPTY = -1
+# From a voxel's key to those of half of its neighbours, as each pair counts both ways.
+HALF_AROUND = tuple(
+    (step // 9 - 1 << 2 * BITS) + (step // 3 % 3 - 1 << BITS) + step % 3 - 1 for step in range(13)
+)
 
 
 class Voxels(NamedTuple):
@@ -26,6 +30,11 @@ class Voxels(NamedTuple):
         sums = counts.copy()
         _add_neighbours(self.keys, self.table, counts, sums)
         return sums
+
+    def pairs(self) -> np.ndarray:
+        """(P, 2) the voxels that touch, even at a corner, each pair once."""
+        pairs = np.empty((len(HALF_AROUND) * len(self.keys), 2), np.int32)
+        return pairs[: _write_pairs(self.keys, self.table, pairs)]
 
 
 def voxel_keys(xyz: np.ndarray, origin: np.ndarray, edge: float) -> np.ndarray:
@@ -89,12 +98,22 @@ def _number(
 def _add_neighbours(
     keys: np.ndarray, table: np.ndarray, counts: np.ndarray, sums: np.ndarray
 ) -> None:
-    for step in range(13):  # half of the neighbours, as each pair counts both ways
-        offset = (step // 9 - 1 << 2 * BITS) + (step // 3 % 3 - 1 << BITS) + step % 3 - 1
+    for offset in HALF_AROUND:
         for voxel in range(len(keys)):
             other = table[_slot(keys[voxel] + offset, keys, table)]
             sums[voxel] += (other != EMPTY) * counts[other]
             sums[other] += (other != EMPTY) * counts[voxel]
+
+
+@compiled
+def _write_pairs(keys: np.ndarray, table: np.ndarray, pairs: np.ndarray) -> int:
+    found = 0
+    for offset in HALF_AROUND:
+        for voxel in range(len(keys)):
+            other = table[_slot(keys[voxel] + offset, keys, table)]
+            pairs[found, 0], pairs[found, 1] = voxel, other
+            found += other != EMPTY
+    return found
 
 
 @compiled(inline="always")
