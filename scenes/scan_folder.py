@@ -1,10 +1,13 @@
-"""Which of a folder's files are scans."""
+"""Which of a folder's files and folders are scans."""
 
 from pathlib import Path
 
+from ..utils.outputs import OutputFolder
 from .scans import SCAN_SUFFIXES
+from .scans.formats.sequences import is_camera_file, is_sequence
 
 WIREFRAME_SUFFIX = ".boxes.ply"  # the demo's mesh of the boxes that it found
+_BOX_MESHES = (WIREFRAME_SUFFIX, ".boxes.glb")
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY_16_BITS = bytes([16, 0])  # a depth image's bit depth and colour type, at byte 24 of a PNG
 
@@ -17,14 +20,22 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def scan_files(folder: Path) -> list[Path]:
-    """Its files of a scan format, without textures, pictures and the demo's wireframes."""
-    return [
+    """Its depth sequences, and its files of a scan format but for pictures, cameras and results."""
+    results = OutputFolder(folder, "demo")
+    files = [
         file
         for file in visible_files(folder)
         if file.suffix.lower() in SCAN_SUFFIXES
-        and not file.name.endswith(WIREFRAME_SUFFIX)
-        and not _is_picture(file)
+        and not file.name.endswith(_BOX_MESHES)
+        and not (is_camera_file(file) or _is_picture(file) or results.may_replace(file.name))
     ]
+    folders = (path for path in folder.iterdir() if path.is_dir() and path.name[0] != ".")
+    return sorted([*files, *filter(is_sequence, folders)])
+
+
+def scan_stem(scan: Path) -> str:
+    """What a scan's results and labels are named after. A folder's name has no suffix."""
+    return scan.name if scan.is_dir() else scan.stem
 
 
 def _is_picture(file: Path) -> bool:

@@ -1,5 +1,6 @@
 """The scans that the demo is given, and their labels."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +10,29 @@ from ...scenes.labels.folder import find_label_file
 from ...scenes.labels.reader import read_labels
 from ...scenes.scan_folder import scan_files
 from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
+from ...scenes.scans.formats import SEQUENCE_LAYOUTS, is_sequence
 from ...utils.boxes import BoxSet, reframed
 from ...utils.errors import InputError
 
+# Beside depth frames, files of these kinds are the frames themselves, their lists or their notes.
+_PARTS_OF_A_SEQUENCE = (".png", ".txt", ".csv", ".npy")
+
+
+def find_scans(given: Iterable[Path], reading: ScanOptions) -> list[Path]:
+    scans = [scan for path in given for scan in scans_in(path, reading)]
+    reading.check_pose_for(len(scans))
+    return scans
+
 
 def scans_in(path: Path, reading: ScanOptions = ScanOptions()) -> list[Path]:
-    """A folder of depth images often holds their camera too, in a text file that is no scan."""
+    """The scans that a path stands for: a file, a depth sequence, or a folder of either."""
     if not path.is_dir():
         return [path]
+    if is_sequence(path):
+        others = [s for s in scan_files(path) if s.suffix.lower() not in _PARTS_OF_A_SEQUENCE]
+        # Results are named after the folder, so "." will not do.
+        return [path.resolve() if path.name in ("", "..") else path, *others]
+    # A folder of depth images often holds their camera too, in a text file that is no scan.
     camera = {
         file.resolve() for file in (reading.intrinsics, reading.pose) if isinstance(file, Path)
     }
@@ -24,8 +40,9 @@ def scans_in(path: Path, reading: ScanOptions = ScanOptions()) -> list[Path]:
     if not scans:
         raise InputError(
             f"{path} holds no scans. Their names end in {' '.join(SCAN_SUFFIXES)}, and a .png must "
-            "be a 16-bit depth image."
+            f"be a 16-bit depth image. {SEQUENCE_LAYOUTS}"
         )
+    reading.check_pose_for(len(scans))
     return scans
 
 

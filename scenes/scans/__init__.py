@@ -1,8 +1,17 @@
-"""Any scan file or array, as clean points in metres with z up."""
+"""Any scan file, array or depth sequence, as clean points in metres with z up."""
 
 from .cloud import Cloud
 from .formats import SCAN_SUFFIXES, read_points
+from .fusion import DepthFusion
 from .load import Scan, load_scan
 from .options import ScanOptions
 
-__all__ = ["SCAN_SUFFIXES", "Cloud", "Scan", "ScanOptions", "load_scan", "read_points"]
+__all__ = [
+    "SCAN_SUFFIXES",
+    "Cloud",
+    "DepthFusion",
+    "Scan",
+    "ScanOptions",
+    "load_scan",
+    "read_points",
+]

@@ -26,6 +26,7 @@ class Cloud:
     up: Up | None = None  # where the format states it
     is_up_known: bool = False  # rather than a convention that exporters often break
     is_level: bool = False  # a pose has placed it in the world, so it must not be levelled again
+    vertical: np.ndarray | None = None  # (3,) roughly up, if that is far from every axis
     metres: float | None = None  # the length of one unit, where the format states it
     pixels: np.ndarray | None = None  # (H, W) bool: those of a depth image that gave a point
 

@@ -12,12 +12,14 @@ from ...utils.errors import InputError
 from ..tiles import ROOM
 from . import cleaning
 from .cloud import Cloud
-from .formats import read_array, read_points
+from .formats import read_array, read_points, reading
 from .frame import Shape, as_transform, find_transform, stood
+from .fusion import DepthFusion
 from .options import DEFAULTS, ScanOptions
 from .sampling import sample, spread
 from .surface import fill_faces
 from .units import check_precision
+from .upright import rotation_to_z
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ Judge = Callable[[Scan], float]
 
 
 def load_scan(
-    source: Path | str | np.ndarray,
+    source: Path | str | np.ndarray | DepthFusion,
     options: ScanOptions = DEFAULTS,
     *,
     scale: float = 1.0,
@@ -60,12 +62,18 @@ def load_scan(
     """
     if isinstance(source, np.ndarray):
         name, cloud = "The array", read_array(source, options)
+    elif isinstance(source, DepthFusion):
+        with reading(name := "The fusion"):
+            cloud = source.cloud()
     else:
         name, cloud = str(source), read_points(source, options)
     original = None if labelled else cloud  # training has no use for a second copy
     cloud = fill_faces(cloud)
     xyz, colors = cloud.xyz, cloud.colors
     up = options.up or cloud.up or "z"
+    vertical = cloud.vertical if options.up is None and options.level and not labelled else None
+    if vertical is not None:
+        up = "z"
     if cloud.is_up_known or cloud.is_level:
         options = replace(options, up=up)
     if cloud.is_level:
@@ -104,14 +112,18 @@ def load_scan(
     )
     if labelled:
         return _moved(scan, as_transform(stood(up), metres or 1.0))
+    if vertical is not None:
+        scan = _moved(scan, as_transform(rotation_to_z(vertical), 1.0))
     confidence = partial(_judge_middle, judge, scan, scale) if judge else None
-    return _moved(scan, find_transform(Shape(xyz, metres, scale, name), options, up, confidence))
+    shape = Shape(scan.xyz, metres, scale, name)
+    return _moved(scan, find_transform(shape, options, up, confidence))
 
 
 def _moved(scan: Scan, transform: np.ndarray | None) -> Scan:
     if transform is None:
         return scan
-    return replace(scan, xyz=scan.xyz @ transform[:3, :3].T, transform=transform)
+    whole = transform if scan.transform is None else transform @ scan.transform
+    return replace(scan, xyz=scan.xyz @ transform[:3, :3].T, transform=whole)
 
 
 def _judge_middle(judge: Judge, scan: Scan, scale: float, matrix: np.ndarray) -> float:

@@ -46,12 +46,12 @@ class ScanOptions:
     level: bool = True
     """Level a tilted capture on its floor."""
     intrinsics: Matrix | None = None
-    """For a depth image: the camera's 3 x 3 matrix, or fx fy cx cy, in a text or JSON file."""
+    """For depth images: the camera's 3 x 3 matrix, or fx fy cx cy, in a text or JSON file."""
     pose: Matrix | None = None
-    """For a depth image: the 4 x 4 camera-to-world matrix, in metres, in a text file."""
+    """For a single depth image: the 4 x 4 camera-to-world matrix, in metres, in a text file."""
     depth_scale: float | None = None
-    """For a depth image: the pixel value of one metre. By default 1000, or 1 for an array of
-    floats in metres."""
+    """For depth images: the pixel value of one metre. By default 1000, 5000 in TUM's layout, or 1
+    for an array of floats in metres."""
     columns: int | None = None
     """For a .bin file: how many float32 values each point has. By default, found from the data."""
     # It cannot change a result, so it is left out of the text that prepared scans are stamped with.
@@ -75,6 +75,14 @@ class ScanOptions:
         if self.columns is not None and self.columns < 3:
             raise InputError(
                 f"--columns {self.columns} leaves no room for x, y, z. Give 3 or more."
+            )
+
+    def check_pose_for(self, scans: int) -> None:
+        """A pose belongs to one frame, so refuse to apply it to several scans."""
+        if self.pose is not None and scans > 1:
+            raise InputError(
+                f"--pose is one frame's, and there are {scans:,} scans. Give that frame alone. To "
+                "fuse frames, give their folder with NAME.pose.txt beside each NAME.depth.png."
             )
 
     @property

@@ -18,6 +18,7 @@ from .las import read_las
 from .mesh import read_mesh
 from .pcd import read_pcd
 from .ply import read_ply
+from .sequences import is_sequence, read_sequence
 from .text import read_text
 
 READERS: dict[str, Callable[[Path, ScanOptions], Cloud]] = {
@@ -33,6 +34,10 @@ READERS: dict[str, Callable[[Path, ScanOptions], Cloud]] = {
     ".png": read_depth,
 }
 SCAN_SUFFIXES = tuple(READERS)
+SEQUENCE_LAYOUTS = (
+    "A folder of depth frames is one scan if it has their poses: NAME.pose.txt beside each "
+    "NAME.depth.png, or pose/ or groundtruth.txt beside depth/."
+)
 
 # What to install, by the name of the optional module that is missing.
 EXTRAS = {
@@ -54,9 +59,15 @@ def read_points(path: Path | str, options: ScanOptions = DEFAULTS) -> Cloud:
     """Read a scan as it is: in its own frame and unit, with nothing dropped."""
     path = Path(path)
     suffix = path.suffix.lower()
+    if is_sequence(path):
+        with reading(str(path)):
+            cloud = read_sequence(path, options)
+            check_count(len(cloud.xyz), options)
+        return cloud
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a scan file. {SEQUENCE_LAYOUTS}")
     if not path.is_file():
-        fault = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {fault}. Give the path of a scan file.")
+        raise InputError(f"{path} does not exist. Give the path of a scan file.")
     if suffix not in READERS:
         raise InputError(
             f"{path} is in a format that is not read. Export it as PLY or E57, from its own "

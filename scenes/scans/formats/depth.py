@@ -1,26 +1,22 @@
 """Depth images from a pinhole camera, with x right, y down and z forward."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ....utils.errors import InputError
+from ..camera import OVERHEAD, has_reading, read_intrinsics, read_pose, usual_scale
 from ..cloud import Cloud
 from ..options import ScanOptions, nearest_axis
-from .camera import read_intrinsics, read_pose
 from .checks import check_count, parsing
-
-logger = logging.getLogger(__name__)
-
-SATURATED = 65535  # like 0, it marks a pixel with no reading
-USUAL_DEPTHS = (0.3, 6.0)  # metres, for the median pixel of a view indoors
-# A camera is held roughly upright, and looks down more often than up. This is up as it sees it.
-OVERHEAD = np.array([0, -1, -0.25])
 
 
 def read_depth(path: Path, options: ScanOptions) -> Cloud:
+    return from_depth(read_depth_image(path, options), options, str(path))
+
+
+def read_depth_image(path: Path, options: ScanOptions) -> np.ndarray:
     # Not `Image.open`, which has a size limit of its own, and warns about it.
     from PIL.PngImagePlugin import PngImageFile
 
@@ -28,8 +24,7 @@ def read_depth(path: Path, options: ScanOptions) -> Cloud:
         if not image.mode.startswith("I"):
             raise InputError(f"it is a picture ({image.mode}). Give the 16-bit depth image.")
         check_count(image.width * image.height, options)
-        depth = np.asarray(image)
-    return from_depth(depth, options, str(path))
+        return np.asarray(image)
 
 
 def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
@@ -42,7 +37,7 @@ def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
         )
     fx, fy, cx, cy = read_intrinsics(options.intrinsics, height, width)
 
-    seen = (depth > 0) & (np.isfinite(depth) if depth.dtype.kind == "f" else depth != SATURATED)
+    seen = has_reading(depth)
     readings = depth[seen]
     xyz = np.empty((3, len(readings)))
     z = np.divide(readings, options.depth_scale or usual_scale(readings, name), xyz[2], dtype=float)
@@ -56,21 +51,6 @@ def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
     world = pose[:3, :3] @ xyz + pose[:3, 3:]
     up = nearest_axis(pose[:3, :3] @ OVERHEAD)
     return Cloud(world.T, up=up, is_up_known=True, is_level=True, metres=1.0, pixels=seen)
-
-
-def usual_scale(readings: np.ndarray, name: str) -> float:
-    """The pixel value of one metre: depth is in millimetres, or in metres if it is small floats."""
-    if len(readings) == 0:
-        return 1.0
-    median = float(np.median(readings[:: len(readings) // 1000 + 1]))
-    scale = 1.0 if readings.dtype.kind == "f" and median < 100 else 1000.0
-    if not USUAL_DEPTHS[0] < median / scale < USUAL_DEPTHS[1]:
-        logger.warning(
-            f"{name}: with {scale:g} to a metre, its median depth is {median / scale:.2f} m, which "
-            "is unusual indoors. Give the pixel value of one metre with --depth_scale, such as "
-            "4000 for a RealSense L515 or 5000 for TUM RGB-D."
-        )
-    return scale
 
 
 def as_organised(cloud: Cloud, height: int) -> Cloud:
