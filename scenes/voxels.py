@@ -84,7 +84,7 @@ def _number(
     found, most = 0, len(keys) - 1
     for row in range(len(point_keys)):
         key = point_keys[row]
-        slot = _slot(key, keys, table)
+        slot = find_slot(key, keys, table)
         known = table[slot]
         keys[found], firsts[found] = key, row
         is_new = (known == EMPTY) & (found < most)
@@ -100,7 +100,7 @@ def _add_neighbours(
 ) -> None:
     for offset in HALF_AROUND:
         for voxel in range(len(keys)):
-            other = table[_slot(keys[voxel] + offset, keys, table)]
+            other = table[find_slot(keys[voxel] + offset, keys, table)]
             sums[voxel] += (other != EMPTY) * counts[other]
             sums[other] += (other != EMPTY) * counts[voxel]
 
@@ -110,14 +110,14 @@ def _write_pairs(keys: np.ndarray, table: np.ndarray, pairs: np.ndarray) -> int:
     found = 0
     for offset in HALF_AROUND:
         for voxel in range(len(keys)):
-            other = table[_slot(keys[voxel] + offset, keys, table)]
+            other = table[find_slot(keys[voxel] + offset, keys, table)]
             pairs[found, 0], pairs[found, 1] = voxel, other
             found += other != EMPTY
     return found
 
 
 @compiled(inline="always")
-def _slot(key: int, keys: np.ndarray, table: np.ndarray) -> int:
+def find_slot(key: int, keys: np.ndarray, table: np.ndarray) -> int:
     """Where the table holds the voxel with this key, or the free place for it."""
     slot = key * 0x2545F4914F6CDD1D >> 32 & (len(table) - 1)
     while (table[slot] != EMPTY) * (keys[table[slot]] ^ key):

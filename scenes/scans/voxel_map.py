@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...utils.jit import compiled
-from ..voxels import BITS, EMPTY, _slot, group, voxel_keys
+from ..voxels import BITS, EMPTY, find_slot, group, voxel_keys
 
 VOXEL = 0.025  # metres
 # Evidence for a voxel is the area of surface that has been seen in it, in voxel faces, less one
@@ -82,7 +82,7 @@ def add_points(
     """Average (N, 3) points into their voxels. `rgb` is (0, 3) or (N, 3), with NaN for none."""
     count, table, keys, points, colors, evidence = voxels
     for index in range(len(point_keys)):
-        slot = _slot(point_keys[index], keys, table)
+        slot = find_slot(point_keys[index], keys, table)
         if table[slot] == EMPTY:
             table[slot], keys[count[0]] = count[0], point_keys[index]
             count[0] += 1
@@ -176,4 +176,4 @@ def _sum_neighbourhoods(
 @compiled
 def _index(table: np.ndarray, keys: np.ndarray, count: int) -> None:
     for row in range(count):
-        table[_slot(keys[row], keys, table)] = row
+        table[find_slot(keys[row], keys, table)] = row
