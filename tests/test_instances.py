@@ -8,7 +8,11 @@ from votelab.scenes.voxels import group, voxel_keys
 TABLE, CHAIR, CUPBOARD = range(3)
 # The chair's seat is under the table, and the cupboard stands against the wall.
 BOXES = np.array(
-    [[2, 2, 0.375, 1.6, 0.9, 0.75, 0], [2, 1.6, 0.45, 0.5, 0.6, 0.9, 0], [0.3, 3, 0.6, 0.6, 1, 1.2, 0]]
+    [
+        [2, 2, 0.375, 1.6, 0.9, 0.75, 0],
+        [2, 1.6, 0.45, 0.5, 0.6, 0.9, 0],
+        [0.3, 3, 0.6, 0.6, 1, 1.2, 0],
+    ]
 )
 PANELS = [  # an object, and two opposite corners
     (-1, (0, 0, 0), (4, 4, 0)),
@@ -50,7 +54,11 @@ def test_the_place_angle_scale_and_slope_of_a_room_do_not_matter(seed):
     yaw, scale, shift = rng.uniform(-3, 3), 10 ** rng.uniform(-1, 1), rng.uniform(-5e6, 5e6, 3)
     cos, sin = np.cos(yaw), np.sin(yaw)
     matrix = scale * np.array([[cos, sin, 0.03], [-sin, cos, 0], [0, 0, 1]])
-    boxes[:, :3], boxes[:, 3:6], boxes[:, 6] = boxes[:, :3] @ matrix + shift, boxes[:, 3:6] * scale, yaw
+    boxes[:, :3], boxes[:, 3:6], boxes[:, 6] = (
+        boxes[:, :3] @ matrix + shift,
+        boxes[:, 3:6] * scale,
+        yaw,
+    )
     assert least_iou(assign_points(xyz @ matrix + shift, boxes, scale), truth) > 0.85
 
 

@@ -152,3 +152,47 @@ def test_any_coordinates_survive_exactly(tmp_path_factory, points, separator, he
     lines = [separator.join(map(str, row)) for row in ["xyz"] * header + points]
     path.write_text("\n".join(lines))
     assert np.array_equal(read_points(path).xyz, points)
+
+
+def table(*columns):
+    return "".join(" ".join(map(str, row)) + "\n" for row in np.column_stack(columns).tolist())
+
+
+STEADY, UNEVEN = np.arange(300) / 30, np.cumsum(RNG.exponential(0.1, 300))  # seconds
+
+
+@pytest.mark.parametrize("times", [STEADY, RNG.permutation(UNEVEN)], ids=["steady", "shuffled"])
+@pytest.mark.parametrize("ids", [(), (np.arange(300),)], ids=["first", "after an id"])
+def test_a_column_of_dates_is_not_x(read, times, ids):
+    cloud = read(table(*ids, 1_700_000_000 + times, XYZ, RGB))
+    np.testing.assert_array_equal(cloud.xyz, XYZ)
+    np.testing.assert_allclose(cloud.colors, RGB / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        (STEADY, XYZ / 4),
+        (UNEVEN, XYZ),
+        (UNEVEN, XYZ, RGB),
+        (np.repeat(UNEVEN[::30], 30), (1000 * XYZ).round()),
+        (400_000 + RNG.permutation(UNEVEN), XYZ, RGB[:, 0]),
+    ],
+    ids=["steady", "uneven", "coloured", "a frame at a time", "seconds of the week"],
+)
+def test_a_first_column_that_may_be_a_time_must_be_named(read, columns):
+    with pytest.raises(InputError, match=r"more like a time .* Name each column"):
+        read(table(*columns))
+
+
+@pytest.mark.parametrize("offset", [0, (500_000, 5_000_000, 0), (5e8, 5e9, 0)], ids=str)
+@pytest.mark.parametrize("rest", [RGB, RGB / 255, RGB[:, 0], XYZ / 3], ids=range(4))
+def test_points_that_are_sorted_by_x_are_no_times(read, offset, rest):
+    xyz = XYZ[XYZ[:, 0].argsort()] + offset
+    np.testing.assert_array_equal(read(table(xyz, rest)).xyz, xyz)
+
+
+def test_a_regular_grid_with_normals_has_no_times(read):
+    xyz = np.c_[STEADY, XYZ[:, 1:]]
+    normals = XYZ / np.linalg.norm(XYZ, axis=1, keepdims=True)
+    np.testing.assert_array_equal(read(table(xyz, normals)).xyz, xyz)

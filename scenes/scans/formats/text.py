@@ -64,10 +64,16 @@ def refuse_other_formats(head: list[str]) -> None:
 
 
 def check_columns(xyz: np.ndarray, rest: np.ndarray, example: str) -> None:
-    """Refuse unnamed columns if whole numbers, such as ids or pixels, precede the coordinates."""
+    """Refuse unnamed columns if ids, pixels or times seem to precede the coordinates."""
     step = len(xyz) // 1000 + 1
     sample = np.nan_to_num(np.hstack([xyz[::step], rest[::step]]), posinf=0, neginf=0)
     is_whole = (sample % 1 == 0).all(axis=0)
+    is_xyz_next = len(is_whole) > 3 and len(set(is_whole[1:4])) == 1
+    if is_xyz_next and not is_whole[0] and could_be_a_clock(sample):
+        raise InputError(
+            f"its rows, such as {example.strip()[:80]!r}, begin with a column that looks more like "
+            f"a time than like x. {NAME_THE_COLUMNS}"
+        )
     if not is_whole[:3].any():
         return
     for start in range(1, sample.shape[1] - 2):
@@ -78,6 +84,23 @@ def check_columns(xyz: np.ndarray, rest: np.ndarray, example: str) -> None:
                 f"its rows, such as {example.strip()[:80]!r}, have whole numbers before columns "
                 f"that look more like x, y and z. {NAME_THE_COLUMNS}"
             )
+
+
+def could_be_a_clock(sample: np.ndarray) -> bool:
+    """Whether the first of (N, 4+) columns may hold seconds, with x, y and z after it."""
+    first = sample[:, 0]
+    if len(first) < 20 or np.ptp(first) == 0:
+        return False
+    rises = np.mean(np.diff(first) >= 0) > 0.95
+    ticks = np.abs(first - np.linspace(first[0], first[-1], len(first))).max() < np.ptp(first) / 100
+    is_far = np.median(first) > 1000 * np.abs(np.median(sample[:, 1:4], axis=0)).max() + 10_000
+    # Points are often sorted by x. Their fourth column is then a colour, a normal or an intensity.
+    following = sample[:, 3:6]
+    if following.shape[1] == 3:
+        are_normals = np.median(np.abs(np.linalg.norm(following, axis=1) - 1)) < 0.01
+        if are_normals or (sample.shape[1] == 6 and find_colors(following, False) is not None):
+            return False
+    return bool(ticks or ((rises or is_far) and np.abs(sample[:, 3]).max() > 1.01))
 
 
 def parse_regular(lines: list[str], layout: Layout) -> np.ndarray:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from statistics import median
 
 from ....utils.errors import InputError
 from ..cloud import COLOR_NAMES
@@ -22,6 +23,7 @@ NAME_THE_COLUMNS = "Name each column in a first line, with x, y and z for the co
 # Some published scans have control characters for blanks; word processors have their own minus.
 PLAIN = dict.fromkeys([*range(1, 9), *range(14, 32)], " ") | {0x2212: "-"}
 MISSPELT = re.compile(rf"[-+(]?[\d.,][\d.,\s'’]*[-)]? ?({'|'.join(METRES)})?")
+EPOCH = 1e8  # Unix and GPS times are larger, and no coordinate in metres is
 MAX_COLUMNS = 10  # x, y, z, and room for an intensity, normals and colours
 
 
@@ -103,7 +105,7 @@ def find_dialect(lines: list[str]) -> Layout:
 
 
 def unnamed_columns(rows: list[list[str]], layout: Layout) -> tuple[int, ...]:
-    """The columns of numbers, but for one that numbers the rows."""
+    """The columns of numbers, but for those that number the rows or give the date and time."""
     # A column of misspelt numbers counts, to be refused later, or the next would pass for it.
     columns = [
         column
@@ -113,10 +115,15 @@ def unnamed_columns(rows: list[list[str]], layout: Layout) -> tuple[int, ...]:
     ]
     if len(columns) < 3:
         raise InputError(f"its rows, such as {rows[-1]}, lack x, y or z. Add that column.")
-    ids = [layout.number(row[columns[0]]) for row in rows]
-    counts_up = ids[0] is not None and ids == [ids[0] + step for step in range(len(ids))]
-    skipped = len(columns) > 3 and len(ids) > 5 and counts_up
-    return tuple(columns[skipped:MAX_COLUMNS])
+    while len(columns) > 3:
+        first, *next_three = ([layout.number(row[i]) or 0.0 for row in rows] for i in columns[:4])
+        counts_up = len(first) > 5 and first == [first[0] + step for step in range(len(first))]
+        # On a map, the northing is as large as the easting.
+        is_date = median(first) > max(EPOCH, *(100 * abs(median(other)) for other in next_three))
+        if not (counts_up or is_date):
+            break
+        del columns[0]
+    return tuple(columns[:MAX_COLUMNS])
 
 
 def check_unknown_header(names: list[str], layout: Layout) -> None:
