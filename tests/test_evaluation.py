@@ -70,11 +70,7 @@ def test_labels_given_as_predictions_score_one_and_names_stay_text(tmp_path):
     )
     assert result["0.99"]["mAP"] == result["0.25"]["AR"] == 1
     page = (tmp_path / "report.html").read_text()
-    assert (
-        "&lt;script&gt;$^$" in page
-        and "<script>" not in page
-        and "http" not in page.split("base64")[0]
-    )
+    assert "&lt;script&gt;$^$" in page and "<script>" not in page and "://" not in page
 
 
 def test_a_floor_of_nine_rooms_scores_like_one_and_trains_by_tiles(tmp_path):

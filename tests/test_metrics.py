@@ -209,16 +209,3 @@ def test_tied_scores_give_one_result_in_any_order(seed):
     assert mean_ap([found.take(rng.permutation(40))], [truth], 0.1) == mean_ap(
         [found], [truth], 0.1
     )
-
-
-def test_each_kind_of_error_is_told_apart():
-    def cubes(*xs):
-        return np.array([[x, 0, 0, 1, 1, 1, 0] for x in xs], float)
-
-    truth = numbered(cubes(0, 10, 20), np.array([0, 1, 0]))
-    found = numbered(
-        cubes(0, 0.1, 10, 20.7, 30, 20), np.zeros(6, int), np.array([9, 8, 7, 6, 5, 1]) / 10
-    )
-    kinds = ["right", "duplicate", "wrong class", "poor box", "background", "missed"]
-    expected = {(0, kind): 1 for kind in kinds} | {(1, "missed"): 1}
-    assert compare(found, truth).outcomes(0.25, np.array([0.5, 0.5])) == expected

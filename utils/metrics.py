@@ -1,6 +1,6 @@
 """Average precision and recall, as the PASCAL VOC protocol defines them for all ranks."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,20 +9,23 @@ import numpy as np
 from .boxes import BoxSet
 from .overlap import aabb_corners, shared_volumes, volumes
 
-OUTCOMES = ("right", "duplicate", "wrong class", "poor box", "background", "missed")
-POOR_IOU = 0.1
-
 
 class Comparison(NamedTuple):
     """All that scoring needs to know of one scene: small, and the same at every threshold."""
 
     labels: np.ndarray  # (D,) of the detections
     scores: np.ndarray  # (D,)
+    box: np.ndarray  # (D,) which of the distinct boxes each has, counted from 0
     nearest: np.ndarray  # (D,) the true object of its class that each overlaps most
     iou: np.ndarray  # (D,) with that object; 0 if there is none
     nearest_other: np.ndarray  # (D,) the true object of another class that each overlaps most
     other_iou: np.ndarray  # (D,) with that object
     true_labels: np.ndarray  # (M,)
+
+    def take(self, rows: np.ndarray) -> "Comparison":
+        """Only some of the detections."""
+        *of_detections, true_labels = self
+        return self._make([*(values[rows] for values in of_detections), true_labels])
 
     def hits(self, threshold: float) -> np.ndarray:
         """(D,): an object goes to the best-scored of the detections that claim it."""
@@ -32,14 +35,14 @@ class Comparison(NamedTuple):
         hits[claims[np.unique(self.nearest[claims], return_index=True)[1]]] = True
         return hits
 
-    def outcomes(self, threshold: float, cuts: np.ndarray) -> Counter[tuple[int, str]]:
-        """Counts by class and outcome, for detections that score at least their class's cut."""
-        counted, hits = self.scores >= cuts[self.labels], self.hits(threshold)
-        tests = [hits, self.iou > threshold, self.other_iou > threshold, self.iou > POOR_IOU]
-        kinds = np.select([test[counted] for test in tests], OUTCOMES[:4], "background")
-        missed = np.delete(self.true_labels, self.nearest[hits & counted])
-        found = zip(self.labels[counted].tolist(), kinds.tolist(), strict=True)
-        return Counter([*found, *((label, "missed") for label in missed.tolist())])
+
+class OperatingPoint(NamedTuple):
+    """How the detections that score above a threshold do."""
+
+    threshold: float
+    precision: float
+    recall: float
+    f1: float
 
 
 class Curve(NamedTuple):
@@ -63,9 +66,30 @@ class Curve(NamedTuple):
     def final_recall(self) -> float:
         return float(self.recall.max(initial=0))
 
-    @property
-    def f1(self) -> np.ndarray:
-        return 2 * self.precision * self.recall / (self.precision + self.recall).clip(1e-12)
+    def best_point(self) -> OperatingPoint | None:
+        """The one with the highest F1. None if no detection is right."""
+        if not self.final_recall:
+            return None
+        f1 = 2 * self.precision * self.recall / (self.precision + self.recall).clip(1e-12)
+        best = int(f1.argmax())
+        lower = float(self.scores[best + 1]) if best + 1 < len(f1) else -math.inf
+        threshold = short_number_between(lower, float(self.scores[best]))
+        precision, recall = float(self.precision[best]), float(self.recall[best])
+        return OperatingPoint(threshold, precision, recall, float(f1[best]))
+
+
+def short_number_between(low: float, high: float) -> float:
+    """With two decimals, or as few more as it takes, so that it can be printed and typed whole.
+
+    It equals neither end if that is possible, so "above" and "at least" keep the same scores.
+    """
+    for decimals in range(2, 18):
+        number = round(high, decimals)
+        if number >= high:
+            number = round(number - 10.0**-decimals, decimals)
+        if low < number < high:
+            return number
+    return max(low, math.nextafter(high, -math.inf))
 
 
 def compare(found: BoxSet, truth: BoxSet) -> Comparison:
@@ -93,6 +117,7 @@ def compare(found: BoxSet, truth: BoxSet) -> Comparison:
     return Comparison(
         labels=found.class_ids,
         scores=found.scores,
+        box=box.astype(np.int32),
         nearest=nearest,
         iou=iou[box, nearest],
         nearest_other=other.astype(np.int32),
@@ -117,15 +142,26 @@ def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def class_curves(scenes: Sequence[Comparison], threshold: float) -> dict[int, Curve]:
     """A curve for each class that has true objects."""
-    labels = np.concatenate([scene.labels for scene in scenes])
-    scores = np.concatenate([scene.scores for scene in scenes])
-    hits = np.concatenate([scene.hits(threshold) for scene in scenes])
+    labels, scores, hits = _pooled(scenes, threshold)
     objects = np.bincount(np.concatenate([scene.true_labels for scene in scenes]))
     classes = np.flatnonzero(objects)
     return {
         int(label): _curve(scores[rows], hits[rows], int(objects[label]))
         for label, rows in zip(classes, _rows_by_label(labels, classes), strict=True)
     }
+
+
+def pooled_curve(scenes: Sequence[Comparison], threshold: float, classes: int) -> Curve:
+    """One curve for the first `classes` classes together."""
+    labels, scores, hits = _pooled(scenes, threshold)
+    rows = labels < classes
+    return _curve(scores[rows], hits[rows], sum(len(scene.true_labels) for scene in scenes))
+
+
+def _pooled(scenes: Sequence[Comparison], threshold: float) -> list[np.ndarray]:
+    """The labels, scores and hits of all scenes' detections."""
+    columns = zip(*((s.labels, s.scores, s.hits(threshold)) for s in scenes), strict=True)
+    return [np.concatenate(column) for column in columns]
 
 
 def _rows_by_label(labels: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,15 @@ from .result import ScanResult
 
 
 def write_picture(path: Path, result: ScanResult) -> None:
-    scan, cuts = result.scan, result.storeys.cuts
-    picture = draw_scene(scan.xyz, scan.colors, result.found, result.truth, result.title, cuts)
+    picture = draw_scene(
+        result.scan.xyz,
+        result.scan.colors,
+        result.found,
+        result.truth,
+        result.title,
+        storey_cuts=result.storeys.cuts,
+        storey_names=[storey.name for storey in result.storeys],
+        scale=result.scale,
+    )
     with atomic_write(path) as file:
         file.write(png(picture))

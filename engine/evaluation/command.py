@@ -23,7 +23,7 @@ from ..devices import default_workers, describe, reuse_memory, uses_bfloat16
 from ..inference import PUBLISHED, PostProcessing, Predictor
 from .folder import EvaluationFolder
 from .options import EvalOptions
-from .report import report_page, table_rows
+from .report import report_page
 from .scoring import (
     SceneDetections,
     SceneViews,
@@ -33,6 +33,7 @@ from .scoring import (
     detect_in_workers,
     judge,
 )
+from .table import table_lines
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +59,10 @@ def evaluate(options: EvalOptions) -> dict[str, Any]:
         }
         metrics["protocol"] = facts | {"scenes": len(scenes), "label_version": scenes.label_version}
         if processes.is_first():
-            _print_table(metrics)
-            folder.write(metrics, report_page(scenes, runs[0], metrics))
+            for line in table_lines(metrics):
+                log.info("%s", line)
+            log.info("Protocol: %(name)s (%(steps)s)", metrics["protocol"])
+            folder.write(metrics, report_page(options, scenes, runs[0], metrics))
             log.info("Wrote metrics.json and report.html to %s", options.dump_dir)
     return metrics
 
@@ -155,7 +158,7 @@ def _score_files(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str
         boxes = given.boxes
         if given.transform is not None:  # the demo levels a scan, and labels are not levelled
             boxes = reframed(boxes, given.transform, scene.transform)
-        found = replace(given, boxes=boxes, scores=scores).with_classes(scenes.classes)
+        found = replace(given, boxes=boxes, scores=scores)
         unknown |= set(compress(given.classes, class_numbers(given.classes, scenes.classes) < 0))
         results.append(judge(Truth.of(number, scene, scenes.classes), found))
     if unknown:
@@ -180,12 +183,3 @@ def _averaged(summaries: list[dict[str, Any]]) -> dict[str, Any]:
     for key in ("mAP", "AR") if len(summaries) > 1 else ():
         averaged[f"{key}_std"] = float(np.std([summary[key] for summary in summaries], ddof=1))
     return averaged
-
-
-def _print_table(metrics: dict[str, Any]) -> None:
-    rows = table_rows(metrics)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        log.info("%s  %s", name.ljust(widths[0]), "  ".join(aligned))
-    log.info("Protocol: %(name)s (%(steps)s)", metrics["protocol"])

@@ -38,7 +38,7 @@ class EvaluationFolder:
         processes.gather(None)  # no process writes before the first has the claim
         for truth, found in detected:
             with self.predictions.writing(f"{scenes.names[truth.scene]}.json") as draft:
-                write_box_file(draft, found)
+                write_box_file(draft, found.with_classes(scenes.classes))
             yield truth, found
 
     def write(self, metrics: dict[str, Any], report: str) -> None:

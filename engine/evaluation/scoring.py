@@ -13,14 +13,13 @@ from ...scenes.loading import Loader
 from ...scenes.scene import Scene, SceneSet
 from ...scenes.tiles import WHOLE, split_into_tiles
 from ...utils.boxes import BoxSet
-from ...utils.class_names import class_numbers
+from ...utils.class_names import class_numbers, extended
 from ...utils.errors import InputError
 from ...utils.metrics import Comparison, class_curves, compare
+from ...utils.outcomes import POOR_IOU
 from .. import processes
 from ..checkpoints import Card
 from ..inference import PostProcessing, Predictor, View, views_of
-
-DRAWN_DETECTIONS = 100
 
 
 class Truth(NamedTuple):
@@ -37,7 +36,16 @@ class Truth(NamedTuple):
 class SceneResult(NamedTuple):
     scene: int
     comparison: Comparison
-    best: BoxSet  # the highest-scored detections, for pictures
+    # The data's classes, then those of the detections that are not scored.
+    classes: tuple[str, ...]
+    boxes: np.ndarray  # (B, 7) the distinct ones, since a box may be a detection of every class
+    facing: np.ndarray  # (B,)
+
+    @property
+    def found(self) -> BoxSet:
+        """A row for each of the comparison's detections."""
+        rows, labels, scores = self.comparison.box, self.comparison.labels, self.comparison.scores
+        return BoxSet(self.boxes[rows], labels, self.classes, scores, facing=self.facing[rows])
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ def detect_in_set(
     seed: int = 0,
     batch_size: int = 1,
 ) -> Iterator[tuple[Truth, BoxSet]]:
-    """This process's share of the scenes, each with its boxes in its own frame and classes."""
+    """This process's share of the scenes, each with its boxes in its own frame."""
     mine = [(number, seed) for number in processes.share(len(job.scenes))]
     prepared = loader.map(job, mine)
     return _counted(_detected(predictor, prepared, steps, batch_size), len(mine))
@@ -114,7 +122,6 @@ def _detected(
     for_truth, for_views = tee(prepared)
     located = predictor.locate((views for _, views in for_views), steps, batch_size=batch_size)
     for (truth, _), found in zip(for_truth, located, strict=True):
-        found = found.with_classes(truth.objects.classes)
         yield truth, replace(found, transform=truth.objects.transform)
 
 
@@ -128,11 +135,22 @@ def _counted(
 
 
 def judge(truth: Truth, found: BoxSet) -> SceneResult:
-    if truth.labelled_classes is not None:  # a detection of another class is not known to be wrong
-        found = found.take(truth.labelled_classes[found.class_ids])
-    assert found.scores is not None
-    best = found.take(np.argsort(-found.scores, kind="stable")[:DRAWN_DETECTIONS])
-    return SceneResult(truth.scene, compare(found, truth.objects), best)
+    """A detection of a class that the scene lacks complete labels for is not known to be wrong.
+
+    Unless it lies on a labelled object of that class, it is not scored. It may still show what an
+    object was taken for, so if it touches one it is kept, and numbered after the data's classes.
+    """
+    classes, names = truth.objects.classes, extended(truth.objects.classes, found.classes)
+    found = found.with_classes(names)
+    scene = compare(found, truth.objects)
+    firsts = np.flatnonzero(np.diff(scene.box, prepend=-1))
+    if truth.labelled_classes is not None:
+        unlabelled = np.isin(scene.labels, np.flatnonzero(~truth.labelled_classes))
+        unscored = unlabelled & (scene.iou <= POOR_IOU)
+        scene, names = scene._replace(labels=scene.labels + len(names) * unscored), names + classes
+    if len(names) > len(classes):
+        scene = scene.take((scene.labels < len(classes)) | (scene.other_iou > 0))
+    return SceneResult(truth.scene, scene, names, found.boxes[firsts], found.facing[firsts])
 
 
 @dataclass

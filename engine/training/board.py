@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...scenes.scene import SceneSet
-from ..evaluation.report import draw_result
+from ...utils.boxes import BoxSet
+from ...utils.drawing import draw_scene
 from ..evaluation.scoring import Scores
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
 log = logging.getLogger(__name__)
+
+DRAWN_SCORE = 0.3
 
 
 class Board:
@@ -45,8 +48,14 @@ class Board:
     ) -> None:
         for name, row in scores.summary(threshold)["classes"].items():
             self.writer.add_scalar(f"AP@{threshold}/{name}", row["AP"], epoch)
-        pixels = np.array(draw_result(scenes, scores.results[0], 0.3).convert("RGB"))
-        self.writer.add_image("validation scene", pixels, epoch, dataformats="HWC")
+        result = scores.results[0]
+        scene, found = (
+            scenes[result.scene],
+            result.found.take(result.comparison.scores > DRAWN_SCORE),
+        )
+        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
+        picture = draw_scene(scene.xyz, scene.colors, found, truth, scene.name, scale=scenes.scale)
+        self.writer.add_image("validation scene", np.array(picture), epoch, dataformats="HWC")
 
     def close(self) -> None:
         if "writer" in vars(self):
