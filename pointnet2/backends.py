@@ -18,7 +18,7 @@ from . import forking  # noqa: F401 (it must be in place before the first fork)
 log = logging.getLogger(__name__)
 
 Backend = Literal["auto", "triton", "numba", "torch"]
-Family = Literal["searches", "abstraction", "pooling", "norm", "dense", "attention"]
+Family = Literal["searches", "abstraction", "pooling", "norm", "dense", "attention", "sparse"]
 
 PACKAGES = {"numba": ".cpu", "triton": ".cuda", "torch": ".reference"}
 FAMILIES = {"numba": get_args(Family), "triton": ("searches", "abstraction"), "torch": ()}
@@ -95,7 +95,8 @@ def kernel_backend(family: Family, x: Tensor, case: tuple[int, ...] = ()) -> str
 
 @cache
 def load_backend(name: str) -> ModuleType:
-    return import_module(PACKAGES[name], __package__)
+    """By its name, or by the full name of another package's kernels."""
+    return import_module(PACKAGES.get(name, name), __package__)
 
 
 def _choose(family: Family, device: torch.device, requested: str, case: tuple[int, ...]) -> str:

@@ -68,6 +68,9 @@ class BatchNorm(nn.Module):
         floor = torch.full_like(scale, 0 if relu else -torch.inf)
         return torch.stack([scale, self.bias - mean * scale, floor]).to(self.weight.dtype)
 
+    def learnt(self) -> list[Tensor]:
+        return [self.weight, self.bias, self.running_mean, self.running_var]
+
     def _builtin(self, x: Tensor) -> Tensor:
         # A transposed view of channels-first memory goes in as it lies.
         channels_first = not x.is_contiguous() and x.dim() > 2
@@ -86,8 +89,7 @@ class BatchNorm(nn.Module):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if backend := _dense_backend(x):
-        rows = operators.linear(backend, x.reshape(-1, x.shape[-1]), weight, bias)
-        return rows.unflatten(0, x.shape[:-1])
+        return operators.linear(backend, x, weight, bias)
     return functional.linear(x, weight, bias)
 
 
@@ -106,17 +108,25 @@ class Dense(nn.Module):
         self.linear = Linear(inputs, outputs, bias)
         self.norm = BatchNorm(outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        norm, weights = self.norm, (self.linear.weight, self.linear.bias)
-        if not (norm.training or torch.is_grad_enabled()) and (backend := _dense_backend(x)):
-            learnt = [norm.weight, norm.bias, norm.running_mean, norm.running_var]
-            rows = x.reshape(-1, x.shape[-1])
-            rows = operators.dense(backend, rows, *weights, learnt, norm.eps)
-            return rows.unflatten(0, x.shape[:-1])
-        return norm(self.linear(x), relu=True)
+    def forward(self, x: Tensor, beside: Tensor | None = None) -> Tensor:
+        """Any channels `beside` follow those of `x`. The kernel needs no joined copy of them."""
+        layer, norm = self.linear, self.norm
+        if (backend := folding_backend(norm, x)) and (beside is None or beside.dtype == x.dtype):
+            learnt = layer.weight, layer.bias, norm.learnt(), norm.eps
+            return operators.dense(backend, x, beside, *learnt)
+        return norm(layer(x if beside is None else torch.cat([x, beside], dim=-1)), relu=True)
 
 
-class MLP(nn.Sequential):
+class Stack(nn.Sequential):
+    """`Dense` layers, one after another."""
+
+    def forward(self, input: Tensor, beside: Tensor | None = None) -> Tensor:
+        for layer in self:
+            input, beside = layer(input, beside), None
+        return input
+
+
+class MLP(Stack):
     """PointNet++'s stack of `Dense` layers through the given widths, initialised for ReLU."""
 
     def __init__(self, *widths: int) -> None:
@@ -126,6 +136,11 @@ class MLP(nn.Sequential):
 
     def layers(self) -> list[Dense]:
         return [layer for layer in self if isinstance(layer, Dense)]
+
+
+def folding_backend(norm: BatchNorm, x: Tensor) -> str | None:
+    """In inference, the back end that can fold this norm into the layer that `x` is given to."""
+    return None if norm.training or torch.is_grad_enabled() else _dense_backend(x)
 
 
 def _dense_backend(x: Tensor) -> str | None:

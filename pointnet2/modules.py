@@ -50,4 +50,4 @@ class FeaturePropagation(nn.Module):
         weights = (distances + 1e-8).reciprocal()
         weights = (weights / weights.sum(dim=-1, keepdim=True)).to(xyz.dtype)
         blended = blend_rows(coarse, nearest, weights).to(features.dtype)
-        return self.mlp(torch.cat([blended, features], dim=-1))
+        return self.mlp(blended, beside=features)

@@ -62,7 +62,7 @@ def knn(query: Tensor, xyz: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
     """Pick (B, ...) rows of (B, N, C) values: (B, ..., C)."""
     picked = values.flatten(0, 1).index_select(0, _flat_indices(values, indices).flatten())
-    return picked.unflatten(0, indices.shape)
+    return picked.view(*indices.shape, *values.shape[2:])
 
 
 def blend_rows(values: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
@@ -73,10 +73,12 @@ def blend_rows(values: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
         per_sample_weights=weights.flatten(0, 1),
         mode="sum",
     )
-    return blended.unflatten(0, indices.shape[:2])
+    return blended.view(*indices.shape[:2], values.shape[2])
 
 
 def _flat_indices(values: Tensor, indices: Tensor) -> Tensor:
+    if values.shape[0] == 1:
+        return indices
     starts = torch.arange(values.shape[0], device=values.device) * values.shape[1]
     return indices + starts.view(-1, *[1] * (indices.dim() - 1))
 
@@ -94,7 +96,7 @@ def _clouds(**clouds: Tensor) -> list[Tensor]:
             raise ValueError(f"{name} must be (B, N, 3) and not empty, but is {tuple(cloud.shape)}")
         if cloud.shape[0] != first.shape[0] or cloud.device != first.device:
             raise ValueError(f"{' and '.join(clouds)} must have the same batch size and device")
-    return [cloud.detach().float() for cloud in clouds.values()]
+    return [(cloud.detach() if cloud.requires_grad else cloud).float() for cloud in clouds.values()]
 
 
 def _check_counts(**counts: float) -> None:

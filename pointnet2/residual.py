@@ -3,10 +3,13 @@
 A layer then costs so little that a network can afford many, with shortcuts around them.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
-from .layers import BatchNorm, Dense, Linear
+from . import operators
+from .layers import BatchNorm, Dense, Linear, Stack, folding_backend
 from .ops import ball_query
 from .pooling import NODES, ball_density, ball_maximum, ball_mean
 
@@ -27,7 +30,7 @@ class PatchEmbedding(nn.Module):
         super().__init__()
         self.radius, self.num_neighbours = radius, num_neighbours
         inputs = NODES**3 + pooled_features + features
-        self.mlp = nn.Sequential(*(Dense(width if i else inputs, width) for i in range(layers)))
+        self.mlp = Stack(*(Dense(width if i else inputs, width) for i in range(layers)))
 
     def forward(
         self, xyz: Tensor, centres: Tensor, features: Tensor, point_features: Tensor | None = None
@@ -37,10 +40,9 @@ class PatchEmbedding(nn.Module):
         `point_features` (B, N, `pooled_features`), such as colour, are averaged over each ball.
         """
         neighbours = ball_query(self.radius, self.num_neighbours, xyz, centres)
-        summaries = [ball_density(xyz, centres, neighbours, self.radius)]
         if point_features is not None and point_features.shape[-1]:
-            summaries.append(ball_mean(point_features, neighbours))
-        return self.mlp(torch.cat([*summaries, features], dim=-1))
+            features = torch.cat([ball_mean(point_features, neighbours), features], dim=-1)
+        return self.mlp(ball_density(xyz, centres, neighbours, self.radius), beside=features)
 
 
 class Pooling(nn.Module):
@@ -55,8 +57,14 @@ class Pooling(nn.Module):
 
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
         """(B, N, 3) points with (B, N, C) features → features of the (B, M, 3) centres."""
+        if backend := folding_backend(norm := self.norm, features):
+            layer = self.learnt(), self.radius, norm.eps
+            return operators.pooling_layer(backend, features, xyz, centres, neighbours, *layer)
         slopes = self.offsets.weight.T / self.radius
-        return self.norm(ball_maximum(self.features(features), xyz, centres, slopes, neighbours))
+        return norm(ball_maximum(self.features(features), xyz, centres, slopes, neighbours))
+
+    def learnt(self) -> list[Tensor]:
+        return [self.features.weight, self.offsets.weight, *self.norm.learnt()]
 
 
 class ResidualBlock(nn.Module):
@@ -69,5 +77,10 @@ class ResidualBlock(nn.Module):
         nn.init.constant_(self.pooling.norm.weight, 0.5)
 
     def forward(self, xyz: Tensor, features: Tensor, neighbours: Tensor) -> Tensor:
-        features = features + self.pooling(xyz, features, xyz, neighbours)
+        pooling, (first, second) = self.pooling, cast(tuple[Dense, Linear], self.mlp)
+        if not pooling.norm.training and (backend := folding_backend(first.norm, features)):
+            mlp = [first.linear.weight, *first.norm.learnt(), second.weight]
+            layers = pooling.learnt(), mlp, pooling.radius, BatchNorm.eps
+            return operators.residual_block(backend, features, xyz, neighbours, *layers)
+        features = features + pooling(xyz, features, xyz, neighbours)
         return features + self.mlp(features)

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from votelab import pointnet2
 from votelab.engine import Detector
 from votelab.engine.devices import place
-from votelab.pointnet2 import cpu
+from votelab.pointnet2 import cpu, reference
 
 OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
 
@@ -29,6 +29,7 @@ class Layers(torch.nn.Module):
         self.wide = pointnet2.SetAbstraction(32, (32, 64, 32), 0.6, 4)
         self.patches = pointnet2.PatchEmbedding(32, 8, 0.4, 6, pooled_features=3)
         self.block = pointnet2.ResidualBlock(8, 8, 0.6)
+        self.pooling = pointnet2.Pooling(8, 8, 0.6)
         self.up = pointnet2.FeaturePropagation(40, [8])
 
     def forward(self, xyz):
@@ -36,7 +37,8 @@ class Layers(torch.nn.Module):
         coarse = centres[:, :5]
         features = self.narrow(xyz, xyz[..., :0], centres)
         x = self.patches(xyz, centres, features, xyz)
-        x = self.block(centres, x, pointnet2.ball_query(0.6, 4, centres, centres))
+        neighbours = pointnet2.ball_query(0.6, 4, centres, centres)
+        x = self.block(centres, self.pooling(centres, x, centres, neighbours), neighbours)
         x = self.up(centres, x, coarse, self.wide(centres, features, coarse))
         return pointnet2.attend(x, x, x) + pointnet2.distribute(x, x, x)
 
@@ -130,6 +132,26 @@ def test_a_dense_layer_and_its_gradients_equal_pytorchs(rows, inputs, outputs):
             assert (found - expected).abs().max() <= 1e-5 * expected.abs().max()
 
 
+@pytest.mark.parametrize(("points", "inputs", "width"), [(3, 1, 5), (101, 35, 33), (200, 64, 96)])
+def test_whole_layers_in_inference_equal_their_definitions(points, inputs, width):
+    torch.manual_seed(0)
+    xyz, features = cloud(1, points=points), torch.randn(2, points, inputs)
+    centres, wide = cloud(2, points=7), torch.randn(2, points, width)
+    around, own = (pointnet2.ball_query(0.3, 5, xyz, places) for places in (centres, xyz))
+    for layer, arguments in [
+        (pointnet2.Pooling(inputs, width, 0.3), (xyz, features, centres, around)),
+        (pointnet2.ResidualBlock(width, inputs, 0.3), (xyz, wide, own)),
+        (pointnet2.Dense(inputs + width, 19, bias=True), (features, wide)),
+    ]:
+        for name, values in layer.state_dict().items():
+            if "norm" in name:
+                values.uniform_(0.5 if "var" in name else -1, 2)
+        with torch.no_grad():
+            found = layer.eval()(*arguments)
+            with pointnet2.plain_layers():
+                torch.testing.assert_close(found, layer(*arguments), rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.slow
 def test_a_compiled_step_has_the_eager_gradients_and_statistics(monkeypatch):
     if torch.__version__ < (2, 13):
@@ -208,3 +230,12 @@ p.ResidualBlock(3, 8, 0.5)(xyz, xyz, p.ball_query(0.5, 4, xyz, xyz)).sum().backw
 print("torch._dynamo" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+@pytest.mark.parametrize("width", [0, 4])  # at 0 every ball falls to one thread
+def test_threads_that_share_a_scenes_balls_find_the_same_neighbours(monkeypatch, threads, width):
+    monkeypatch.setattr(cpu.neighbours, "thread_count", lambda: threads)
+    xyz = cloud(0, scenes=1, points=2000) * torch.tensor([width, 1, 1])
+    expected = reference.query_balls(xyz, xyz[:, :700], 0.2, 12)
+    assert torch.equal(pointnet2.ball_query(0.2, 12, xyz, xyz[:, :700]), expected)

@@ -77,11 +77,11 @@ def test_gathering_grouping_and_interpolation_take_channels_first():
 def test_a_patch_averages_point_features_over_its_distinct_neighbours():
     layer = pointnet2.PatchEmbedding(1, 8, 0.2, 5, pooled_features=2)
     assert layer.mlp[0].linear.in_features == 128
-    layer.mlp = torch.nn.Identity()
+    layer.mlp.forward = lambda densities, beside: beside
     xyz = torch.tensor([[[0, 0, 0], [9, 9, 9], [0.1, 0, 0]]])
     colours = torch.tensor([[[1.0, 0], [7, 8], [0, 3]]])
     inputs = layer(xyz, xyz[:, :2], torch.tensor([[[-1.0], [-2]]]), colours)
-    assert inputs[0, :, 125:].tolist() == [[0.5, 1.5, -1], [7, 8, -2]]
+    assert inputs[0].tolist() == [[0.5, 1.5, -1], [7, 8, -2]]
 
 
 def test_points_near_the_origin_are_sampled_like_any_others():

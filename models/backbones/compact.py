@@ -112,7 +112,7 @@ class Compact(Pyramid):
         config, cloud = self.config, points[..., :3].contiguous()
         size = max(FEWEST_POINTS, cloud.shape[1]) if self.grows else POINTS
         counts = [centres * size // POINTS for centres in config.level_centres]
-        shrunk = _shrink_floor_and_ceiling(cloud, points[..., self.height, None])
+        shrunk = _shrink_floor_and_ceiling(cloud, points[..., self.height])
         order = furthest_point_sample(shrunk, counts[0])
         xyz, features = gather_rows(points, order).tensor_split([3], dim=-1)
         xyz, colors = xyz.contiguous(), points[..., self.colors] if self.colors else None
@@ -147,5 +147,7 @@ def _shrink_floor_and_ceiling(xyz: Tensor, height: Tensor) -> Tensor:
 
     They are also moved a metre away, or they would crowd out the points of the objects near them.
     """
-    away = (height > CEILING).to(xyz.dtype) - (height < FLOOR).to(xyz.dtype)
-    return torch.cat([xyz[..., :2] / (1 + (SPARSER - 1) * away.abs()), height + away], dim=-1)
+    (x, y, _), height = xyz.unbind(dim=-1), height.contiguous()
+    away = (height - height.clamp(FLOOR, CEILING)).sign()
+    sparser = 1 + (SPARSER - 1) * away.abs()
+    return torch.stack([x / sparser, y / sparser, height + away], dim=-1)

@@ -12,9 +12,11 @@ from .abstraction import (
 from .attention import attention, attention_backward
 from .balls import pack_balls
 from .dense import dense, linear, linear_backward
+from .density import ball_density
 from .neighbours import find_nearest, query_balls
 from .norm import batch_norm, batch_norm_backward
-from .pooling import ball_density, ball_maximum, ball_maximum_backward
+from .pooling import ball_maximum, ball_maximum_backward
+from .residual import pooling_layer, residual_block
 from .sampling import sample_farthest
 
 __all__ = [
@@ -37,6 +39,8 @@ __all__ = [
     "pack_balls",
     "pool",
     "pool_backward",
+    "pooling_layer",
     "query_balls",
+    "residual_block",
     "sample_farthest",
 ]

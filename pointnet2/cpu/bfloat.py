@@ -3,6 +3,7 @@
 A kernel that reads through `widen` and writes through `narrow` serves both.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -17,8 +18,15 @@ WORD, HALF = ir.IntType(32), ir.IntType(16)
 
 
 def as_array(tensor: Tensor) -> ndarray:
-    tensor = tensor.detach() if tensor.requires_grad else tensor
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    if tensor.dtype is torch.bfloat16:
+        tensor = tensor.detach().view(torch.uint16)
+    return tensor.numpy(force=True)
+
+
+def as_rows(tensor: Tensor) -> ndarray:
+    """A contiguous (..., C) tensor as a (rows, C) array."""
+    array = as_array(tensor)
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
 @intrinsic

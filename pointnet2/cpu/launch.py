@@ -49,12 +49,12 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def launch(*arguments: Any) -> None:
         arrays = [as_array(a) if isinstance(a, torch.Tensor) else a for a in arguments]
-        if thread_count() == 1:
+        if (count := thread_count()) == 1:
             serial(*arrays)
             return
         with _one_at_a_time:
             threads = torch.get_num_threads()
-            numba.set_num_threads(thread_count())
+            numba.set_num_threads(count)
             parallel(*arrays)
             # Numba shares OpenMP with PyTorch, and resets its thread count when it starts.
             if torch.get_num_threads() != threads:

@@ -7,13 +7,16 @@ from numpy import ndarray
 from torch import Tensor
 
 from .grid import bounds, cell_of, unpadded_size
-from .launch import exact, share, thread_count, threaded
-from .masks import lowest_bit, nearer_than
-from .vectors import LANES
+from .launch import borrowing, exact, share, thread_count, threaded
+from .masks import count_bits, lowest_bit, squared_distances, where_less
+from .vectors import LANES, floats
 
 MOST_CELLS = 64  # along an axis
 FEWEST_BALLS = 128  # that are worth a pass over all points
 CELL = 1.5  # radii
+SAFELY = 1.001  # times the radius, which covers the rounding of float32 distances
+RANKED = 63  # centres, among which the others are ranked
+HITS = 1024  # pairs of a point and a ball that are found before they are sorted out
 QUERIES_PER_TASK = 64
 
 
@@ -38,63 +41,115 @@ def _query_batch(
 ) -> None:
     for task in prange(len(xyz) * parts):
         scene = np.int64(task) // parts
-        start, stop = share(centres.shape[1], np.int64(task) % parts, parts)
-        _query(xyz[scene], centres[scene, start:stop], radius, neighbours[scene, start:stop])
+        balls = _slab(centres[scene], np.int64(task) % parts, parts)
+        _query(xyz[scene], centres[scene], balls, radius, neighbours[scene])
 
 
 @exact
-def _query(xyz: ndarray, centres: ndarray, radius: float, neighbours: ndarray) -> None:
+def _slab(centres: ndarray, part: int, parts: int) -> ndarray:
+    """The balls in one of so many slices across x. Few points reach the balls of two slices."""
+    # A centre's rank among a few others stands in for its rank among all.
+    ranks = np.zeros(len(centres), np.int32)
+    xs = np.empty(len(centres), np.float32)
+    for ball in range(len(xs)):
+        xs[ball] = centres[ball, 0]
+    for other in range(RANKED if parts > 1 else 0):
+        pivot = xs[other * len(xs) // RANKED]
+        for ball in range(len(xs)):
+            ranks[ball] += pivot < xs[ball]
+    start, stop = share(RANKED + 1, part, parts)
+    balls, count = np.empty(len(xs), np.uint32), 0
+    for ball in range(len(xs)):
+        balls[count] = ball
+        count += (start <= ranks[ball]) & (ranks[ball] < stop)
+    return balls[:count]
+
+
+@exact
+def _query(
+    xyz: ndarray, all_centres: ndarray, balls: ndarray, radius: float, neighbours: ndarray
+) -> None:
     """Each point in turn joins the balls that reach its cell, so neighbours need no sorting."""
+    centres = np.empty((len(balls), 3), np.float32)
+    for ball in range(len(balls)):
+        for axis in range(3):
+            centres[ball, axis] = all_centres[balls[ball], axis]
     low, extent = bounds(centres)
-    density = min(1 / (CELL * radius), MOST_CELLS / max(extent[0], extent[1], extent[2]))
+    density = min(1 / (CELL * radius), MOST_CELLS / max(extent[0], extent[1], extent[2], radius))
     shape = np.empty(3, np.int64)
     for axis in range(3):
         shape[axis] = cell_of(extent[axis], 0.0, density, MOST_CELLS) + 1
-    starts, reaching = _balls_by_cell(centres, radius, low, density, shape)
+    starts, reaching = _balls_by_cell(centres, radius * SAFELY, low, density, shape)
 
-    num_neighbours, limit = np.uint32(neighbours.shape[1]), np.float32(radius * radius)
     size = min(len(xyz), unpadded_size(xyz) + neighbours.shape[1])  # no ball holds more copies
     cells = np.zeros(size, np.uint32)
     for axis in range(3):
         for i in range(size):
             cell = cell_of(xyz[i, axis], low[axis], density, shape[axis])
             cells[i] = cells[i] * shape[axis] + cell
+    near, total = np.empty(size, np.uint32), 0
+    left, right = low[0] - radius * SAFELY, low[0] + extent[0] + radius * SAFELY
+    for i in range(size):
+        near[total] = i
+        total += not ((xyz[i, 0] < left) | (xyz[i, 0] > right))
 
     columns = np.empty((3, len(reaching) + LANES), np.float32)  # a last vector reads past the end
     for entry in range(len(reaching)):
         for axis in range(3):
             columns[axis, entry] = centres[reaching[entry], axis]
 
-    # A point is written even to a full ball, which has a spare place: no branch to mispredict.
     found = np.empty((len(centres), neighbours.shape[1] + 1), np.int32)
     counts = np.zeros(len(centres), np.uint32)
-    for i in range(size):
+    hits, waiting = np.empty(HITS + LANES, np.int64), 0  # a point in the high half, and an entry
+    limit = floats(radius * radius)
+    for i in near[:total]:
         start, stop = np.int64(starts[cells[i]]), np.int64(starts[cells[i] + np.uint32(1)])
         while start < stop:
-            mask = nearer_than(limit, columns, start, xyz[i, 0], xyz[i, 1], xyz[i, 2])
-            mask &= (1 << (stop - start if stop - start < LANES else LANES)) - 1
-            while mask:
-                ball = reaching[np.uint64(start + lowest_bit(mask))]
-                count = counts[ball]
-                found[ball, count] = i
-                counts[ball] = count + np.uint32(count < num_neighbours)
-                mask &= mask - 1
+            distances = squared_distances(columns, start, xyz[i, 0], xyz[i, 1], xyz[i, 2])
+            mask = where_less(distances, limit) & (1 << min(stop - start, LANES)) - 1
+            waiting = _list_bits(mask, np.int64(i) << 32 | start, hits, waiting)
+            if waiting >= HITS:
+                _join(hits, waiting, reaching, found, counts)
+                waiting = 0
             start += LANES
+    _join(hits, waiting, reaching, found, counts)
 
     for ball in range(len(centres)):
-        count = counts[ball]
+        count, row = counts[ball], balls[ball]
         first = found[ball, 0] if count else np.int32(0)
         for slot in range(neighbours.shape[1]):
             neighbour = found[ball, slot]
-            neighbours[ball, slot] = neighbour if slot < count else first
+            neighbours[row, slot] = neighbour if slot < count else first
+
+
+@borrowing
+def _list_bits(mask: int, base: int, listed: ndarray, count: int) -> int:
+    """Append each set bit's place plus `base`. Writing a few too many spares most branches."""
+    end = count + count_bits(mask)
+    while True:
+        for step in range(8):
+            listed[np.uint64(count + step)] = base + lowest_bit(mask)
+            mask &= mask - 1
+        count += 8
+        if not mask:
+            return end
+
+
+@borrowing
+def _join(hits: ndarray, total: int, reaching: ndarray, found: ndarray, counts: ndarray) -> None:
+    """A point is written even to a full ball, which has a spare place: no branch to mispredict."""
+    for hit in range(total):
+        ball = reaching[np.uint32(hits[hit])]
+        count = counts[ball]
+        found[ball, count] = hits[hit] >> 32
+        counts[ball] = count + np.uint32(count < found.shape[1] - 1)
 
 
 @exact
 def _balls_by_cell(
-    centres: ndarray, radius: float, low: ndarray, density: float, shape: ndarray
+    centres: ndarray, reach: float, low: ndarray, density: float, shape: ndarray
 ) -> tuple[ndarray, ndarray]:
     """The balls that may reach cell c are `reaching[starts[c] : starts[c + 1]]`."""
-    reach = radius * 1.001  # covers the rounding of float32 distances
     span = np.empty((len(centres), 3, 2), np.int64)
     for ball in range(len(centres)):
         for axis in range(3):

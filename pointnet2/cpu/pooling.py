@@ -1,4 +1,4 @@
-"""The maximum over each ball, and each ball's points spread over a grid."""
+"""The maximum over each ball, and its gradient."""
 
 import numpy as np
 import torch
@@ -33,14 +33,6 @@ def ball_maximum_backward(
     )
     _to_winners_batch(d_best, winners, xyz, centres, d_values, d_slopes)
     return d_values, d_slopes.sum(dim=0)
-
-
-def ball_density(
-    xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float, nodes: int
-) -> Tensor:
-    grids = xyz.new_empty(*neighbours.shape[:2], nodes**3)
-    _spread_batch(xyz, centres, neighbours, radius, nodes, grids, thread_count())
-    return grids
 
 
 @threaded
@@ -158,56 +150,3 @@ def _add_outer_products(xyz: ndarray, rows: ndarray, sign: float, total: ndarray
             total[0, c] += x * value
             total[1, c] += y * value
             total[2, c] += z * value
-
-
-@threaded
-def _spread_batch(
-    xyz: ndarray,
-    centres: ndarray,
-    neighbours: ndarray,
-    radius: float,
-    nodes: int,
-    grids: ndarray,
-    tasks: int,
-) -> None:
-    for task in prange(tasks):
-        start, stop = share(neighbours.shape[1], task, tasks)
-        for b in range(len(xyz)):
-            for ball in range(start, stop):
-                _spread(
-                    xyz[b], centres[b, ball], neighbours[b, ball], radius, nodes, grids[b, ball]
-                )
-
-
-@contracted
-def _spread(
-    xyz: ndarray, centre: ndarray, neighbours: ndarray, radius: float, nodes: int, grid: ndarray
-) -> None:
-    count = 1
-    while count < len(neighbours) and neighbours[count] != neighbours[0]:
-        count += 1
-    for node in range(len(grid)):
-        grid[node] = 0
-    scale, each = np.float32((nodes - 1) / 2 / radius), np.float32(1 / count)
-    for slot in range(count):
-        point = np.uint32(neighbours[slot])
-        i, u = _cell((xyz[point, 0] - centre[0]) * scale, nodes)
-        j, v = _cell((xyz[point, 1] - centre[1]) * scale, nodes)
-        k, w = _cell((xyz[point, 2] - centre[2]) * scale, nodes)
-        corner = (i * nodes + j) * nodes + k
-        for plane, of_plane in (corner, each * (ONE - u)), (corner + nodes * nodes, each * u):
-            for line, of_line in (plane, of_plane * (ONE - v)), (plane + nodes, of_plane * v):
-                grid[np.uint64(line)] += of_line * (ONE - w)
-                grid[np.uint64(line + 1)] += of_line * w
-    for node in range(len(grid)):
-        grid[node] = np.sqrt(grid[node])
-
-
-@exact
-def _cell(offset: np.float32, nodes: int) -> tuple[int, np.float32]:
-    """The node below a place, counted from the grid's middle, and how far the place is past it."""
-    place, last = offset + np.float32((nodes - 1) / 2), np.float32(nodes - 1)
-    place = place if place > 0 else np.float32(0)  # also for NaN
-    place = place if place < last else last
-    node = min(int(place), nodes - 2)
-    return node, place - np.float32(node)

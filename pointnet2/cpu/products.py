@@ -9,6 +9,7 @@ neighbours. An operand that is summed down its columns must first be *paired*: e
 one row of int32 words.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from .vectors import INT32, LANES, floats, intrinsic, load
 
 PANEL = LANES  # the columns of a block of sums
 HEIGHT = 8 if LANES == 32 else 6  # its rows: as many as the registers hold with room to spare
+SQUARE = LANES // 2  # the side of a block that is transposed in registers
 LINE = 16  # words in a cache line
 
 
@@ -49,6 +51,53 @@ def scratch(rows: int, columns: int, dtype: Any = np.float32) -> ndarray:
     memory = np.empty(size + line, dtype)
     skip = -np.int64(memory.ctypes.data) // memory.itemsize % line
     return memory[skip : skip + size].reshape(rows, columns + line)
+
+
+@borrowing
+def whole_panels(columns: int) -> int:
+    return -(-columns // PANEL) * PANEL
+
+
+@contracted
+def transposed(weight: ndarray) -> ndarray:
+    """(outputs, inputs) float32 weights as a right operand, with zeros to fill the last panel."""
+    outputs, inputs = weight.shape
+    padded = whole_panels(outputs)
+    right = scratch(inputs, padded)
+    for c in range(0, padded, SQUARE):
+        whole = inputs // SQUARE * SQUARE if c + SQUARE <= outputs else 0
+        for k in range(0, whole, SQUARE):
+            _transpose_square(weight, c, k, right)
+        for k in range(whole, inputs):
+            for i in range(c, c + SQUARE):
+                right[k, i] = weight[i, k] if i < outputs else 0
+    return right[:, :padded]
+
+
+@intrinsic
+def _transpose_square(typing: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """In registers. Each round interleaves the upper half of the rows with the lower."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def lines(kind: Any, matrix: Any, top: Any, left: Any) -> Iterator[Any]:
+            for i in range(SQUARE):
+                at = builder.add(top, top.type(i))
+                pointer = vectors.emit_pointer(context, builder, kind, matrix, at, left)
+                yield builder.bitcast(pointer, ir.VectorType(ir.FloatType(), SQUARE).as_pointer())
+
+        given, top, left, result = arguments
+        rows = [builder.load(pointer, align=4) for pointer in lines(source, given, top, left)]
+        half, lanes = SQUARE // 2, [i + side for i in range(SQUARE) for side in (0, SQUARE)]
+        for _ in range(half.bit_length()):
+            rows = [
+                vectors.emit_shuffle(builder, rows[i], rows[half + i], part)
+                for i in range(half)
+                for part in (lanes[:SQUARE], lanes[SQUARE:])
+            ]
+        for values, pointer in zip(rows, lines(target, result, left, top), strict=True):
+            builder.store(values, pointer, align=4)
+
+    return types.void(source, types.intp, types.intp, target), emit
 
 
 @intrinsic

@@ -2,8 +2,9 @@
 
 Points are sorted along a Morton curve into buckets, each with its bounds and its largest gap to the
 picks so far. A new pick can only change the few buckets whose bounds are nearer than that gap.
-Gaps are never negative, so they order like their bits, and integer maxima vectorise.
 """
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +14,15 @@ from torch import Tensor
 
 from ..reference import FARTHEST
 from .grid import bounds, cell_of, unpadded_size, widened
-from .launch import exact, threaded
+from .launch import borrowing, exact, threaded
+from .masks import farthest, lowest_bit, squared_distances, squared_length, where_equal, where_less
+from .products import scratch, whole_panels
+from .vectors import LANES, floats, larger, load, smaller, store
 
 BUCKET = 128
+# A point's rows are its place and its gap. A bucket's are its lowest corner, its widest gap and its
+# highest corner.
+GAP, HIGH = 3, 4
 CELLS = 32  # along each axis of the curve
 # A cell's number with two zeros after each bit, ready to interleave.
 SPREAD = np.array([int("00".join(f"{cell:b}"), 2) for cell in range(CELLS)], np.int32)
@@ -35,87 +42,84 @@ def _sample_batch(xyz: ndarray, picks: ndarray) -> None:
 
 @exact
 def _sample(xyz: ndarray, picks: ndarray) -> None:
-    index, points, low, high = _fill_buckets(xyz[: unpadded_size(xyz)])
-    buckets = len(index)
-    gaps = np.full((buckets, BUCKET), FARTHEST, np.float32)
-    largest = np.full(buckets, FARTHEST, np.float32)
-    gap_bits, largest_bits = gaps.view(np.int32), largest.view(np.int32)
-    flags = np.zeros(-(-buckets // 8) * 8, np.bool_)
-    flagged = np.empty(len(flags) + 1, np.uint32)
-
+    index, points, boxes = _fill_buckets(xyz[: unpadded_size(xyz)])
+    buckets = len(index) // BUCKET
     for step in range(1, len(picks)):
         last = picks[step - 1]
-        x, y, z = xyz[last, 0], xyz[last, 1], xyz[last, 2]
-        for b in range(buckets):
-            dx = _outside(x, low[0, b], high[0, b])
-            dy = _outside(y, low[1, b], high[1, b])
-            dz = _outside(z, low[2, b], high[2, b])
-            flags[b] = dx * dx + dy * dy + dz * dz < largest[b]
-        for n in range(_list_flags(flags, flagged)):
-            b = flagged[n]
-            top = np.int32(0)
-            for i in range(BUCKET):
-                dx, dy, dz = points[b, 0, i] - x, points[b, 1, i] - y, points[b, 2, i] - z
-                gap = dx * dx + dy * dy + dz * dz
-                gaps[b, i] = gap if gap < gaps[b, i] else gaps[b, i]
-            for i in range(BUCKET):
-                top = max(top, gap_bits[b, i])
-            largest_bits[b] = top
-
-        top = np.int32(0)
-        for b in range(buckets):
-            top = max(top, largest_bits[b])
-        for b in range(buckets):
-            flags[b] = largest_bits[b] == top
-        pick = none = np.int32(len(xyz))
-        for n in range(_list_flags(flags, flagged)):
-            b = flagged[n]
-            for i in range(BUCKET):
-                candidate = index[b, i]
-                pick = min(pick, candidate if gap_bits[b, i] == top else none)
-        picks[step] = pick
+        _close_gaps(points, boxes, buckets, xyz[last, 0], xyz[last, 1], xyz[last, 2])
+        picks[step] = _widest_gap(index, points, boxes, buckets)
 
 
-@exact
-def _outside(value: float, low: float, high: float) -> float:
-    below, above = low - value, value - high
-    distance = below if below > above else above
-    return distance if distance > 0 else np.float32(0)  # type: ignore[return-value]
+@borrowing
+def _close_gaps(points: ndarray, boxes: ndarray, buckets: int, x: Any, y: Any, z: Any) -> None:
+    for first in range(0, buckets, LANES):
+        dx, dy = _outside(boxes, 0, first, x), _outside(boxes, 1, first, y)
+        distances = squared_length(dx, dy, _outside(boxes, 2, first, z))
+        reached = where_less(distances, load(boxes, GAP, first))
+        while reached:
+            bucket, widest = first + lowest_bit(reached), floats(0)
+            for offset in range(0, BUCKET, LANES):
+                at = bucket * BUCKET + offset
+                gaps = smaller(load(points, GAP, at), squared_distances(points, at, x, y, z))
+                store(points, GAP, at, gaps)
+                widest = larger(widest, gaps)
+            boxes[GAP, bucket] = farthest(widest)
+            reached &= reached - 1
 
 
-@exact
-def _list_flags(flags: ndarray, flagged: ndarray) -> int:
-    """Write the positions of the few set flags to `flagged`, skipping eight at a time."""
-    words = flags.view(np.uint64)
-    count = 0
-    for word in range(len(words)):
-        if words[word]:
-            for position in range(8 * word, 8 * word + 8):
-                flagged[count] = position
-                count += flags[position]
-    return count
+@borrowing
+def _outside(boxes: ndarray, axis: int, first: int, value: Any) -> Any:
+    below, above = load(boxes, axis, first) - value, floats(value) - load(boxes, HIGH + axis, first)
+    return larger(floats(0), larger(below, above))
+
+
+@borrowing
+def _widest_gap(index: ndarray, points: ndarray, boxes: ndarray, buckets: int) -> int:
+    """The lowest index of the points that have it."""
+    widest = floats(0)
+    for first in range(0, buckets, LANES):
+        widest = larger(widest, load(boxes, GAP, first))
+    widest, pick = floats(farthest(widest)), 2**31
+    for first in range(0, buckets, LANES):
+        holders = where_equal(load(boxes, GAP, first), widest)
+        while holders:
+            start = (first + lowest_bit(holders)) * BUCKET
+            for at in range(start, start + BUCKET, LANES):
+                tied = where_equal(load(points, GAP, at), widest)
+                while tied:
+                    pick = min(pick, index[at + lowest_bit(tied)])
+                    tied &= tied - 1
+            holders &= holders - 1
+    return pick
 
 
 @exact
-def _fill_buckets(xyz: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray]:
-    """Indices (K, BUCKET), points (K, 3, BUCKET) and bounds, (3, K) each, of K buckets."""
+def _fill_buckets(xyz: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """The points' indices, and a column for each point and for each bucket."""
     size, buckets = len(xyz), -(-len(xyz) // BUCKET)
-    order = np.empty(buckets * BUCKET, np.int32)
-    _sort_along_curve(xyz, order)
-    for spare in range(size, len(order)):
-        order[spare] = order[size - 1]  # a second copy of a point changes nothing
-    index = order.reshape(buckets, BUCKET)
+    index = np.empty(buckets * BUCKET, np.int32)
+    _sort_along_curve(xyz, index)
+    for spare in range(size, len(index)):
+        index[spare] = index[size - 1]  # a second copy of a point changes nothing
 
-    points = np.empty((buckets, 3, BUCKET), np.float32)
-    low, high = np.empty((3, buckets), np.float32), np.empty((3, buckets), np.float32)
-    for b in range(buckets):
+    points, boxes = scratch(GAP + 1, len(index)), scratch(HIGH + 3, whole_panels(buckets))
+    for i in range(len(index)):
         for axis in range(3):
-            least, most = np.float32(np.inf), np.float32(-np.inf)
-            for i in range(BUCKET):
-                value = points[b, axis, i] = xyz[np.uint32(index[b, i]), axis]
-                least, most = widened(least, most, value)
-            low[axis, b], high[axis, b] = least, most
-    return index, points, low, high
+            points[axis, i] = xyz[np.uint32(index[i]), axis]
+        points[GAP, i] = FARTHEST
+    for bucket in range(boxes.shape[1]):
+        boxes[GAP, bucket] = FARTHEST if bucket < buckets else -1  # never reached, never widest
+        for axis in range(3):
+            boxes[axis, bucket], boxes[HIGH + axis, bucket] = np.inf, -np.inf
+    for i in range(BUCKET):  # across the buckets, whose chains of comparisons then overlap
+        for axis in range(3):
+            for bucket in range(buckets):
+                boxes[axis, bucket], boxes[HIGH + axis, bucket] = widened(
+                    boxes[axis, bucket],
+                    boxes[HIGH + axis, bucket],
+                    points[axis, bucket * BUCKET + i],
+                )
+    return index, points, boxes
 
 
 @exact

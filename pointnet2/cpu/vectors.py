@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .launch import Compiler
+from .launch import Compiler, borrowing
 
 intrinsic: Compiler = extending.intrinsic  # whose own annotation would have callers pass `typing`
 
@@ -135,6 +135,22 @@ def _writer(add: bool) -> Any:
 store, add_to = _writer(add=False), _writer(add=True)
 
 
+@intrinsic
+def store_within(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Store in float32 those lanes that do not lie past the end of the row."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, _, start, values = arguments
+        width = builder.extract_value(context.make_array(matrix)(context, builder, array).shape, 1)
+        left = emit_spread(builder, builder.trunc(builder.sub(width, start), INT32))
+        inside = builder.icmp_signed("<", left.type(list(range(LANES))), left)
+        pointer = emit_pointer(context, builder, matrix, *arguments[:3])
+        name = f"llvm.masked.store.v{LANES}f32.p0"
+        emit_call(builder, name, ir.VoidType(), values, pointer, INT32(4), inside)
+
+    return types.void(matrix, types.intp, types.intp, vector), emit
+
+
 def _converter(wanted: Vector) -> Any:
     @intrinsic
     def convert(typing: Any, value: Any) -> Any:
@@ -157,6 +173,31 @@ def if_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
         return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
 
     return FLOATS(*[FLOATS] * 4), emit
+
+
+@borrowing
+def larger(first: Any, second: Any) -> Any:
+    """In each lane. The first stays if either is NaN."""
+    return if_greater(second, first, second, first)
+
+
+@borrowing
+def smaller(first: Any, second: Any) -> Any:
+    return if_greater(first, second, second, first)
+
+
+def _lanewise(name: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit_call(builder, f"llvm.{name}.v{LANES}f32", arguments[0].type, *arguments)
+
+        return FLOATS(FLOATS), emit
+
+    return apply
+
+
+absolute, root = _lanewise("fabs"), _lanewise("sqrt")
 
 
 def _define(function: Any, instruction: str) -> None:

@@ -9,6 +9,7 @@ from .attention import attention
 from .dense import dense, linear
 from .norm import batch_norm
 from .pooling import ball_density, ball_maximum
+from .residual import pooling_layer, residual_block
 from .searches import find_nearest, query_balls, sample_farthest
 
 __all__ = [
@@ -24,6 +25,8 @@ __all__ = [
     "linear",
     "pack_balls",
     "pool",
+    "pooling_layer",
     "query_balls",
+    "residual_block",
     "sample_farthest",
 ]

@@ -1,6 +1,6 @@
 """Declaring an operator, and the one way from any operator to its kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -76,7 +76,10 @@ def run_kernel(name: str, backend: str, *arguments: Any) -> Any:
     kernel = getattr(load_backend(backend), name)
     first = arguments[0] if isinstance(arguments[0], Tensor) else tree_leaves(arguments[0])[0]
     if backend != "numba" or first.is_cpu:
-        return _contiguous(kernel(*_contiguous(arguments)))
+        results = kernel(*_contiguous(arguments))
+        if isinstance(results, Tensor):
+            return results.contiguous()
+        return type(results)(_contiguous(results))
     if first.is_cuda and torch.cuda.is_current_stream_capturing():
         raise InputError("A CUDA graph cannot hold searches that run on the CPU. Omit --capture.")
     results = run_kernel(name, backend, *tree_map_only(Tensor, lambda x: x.cpu(), arguments))
@@ -86,8 +89,9 @@ def run_kernel(name: str, backend: str, *arguments: Any) -> Any:
 _run_untraced = torch._disable_dynamo(run_kernel)  # imports the compiler only when it is called
 
 
-def _contiguous(value: Any) -> Any:
+def _contiguous(values: Iterable[Any]) -> list[Any]:
     """Compilers trust the declared strides, and Numba would compile again for each other layout."""
-    if isinstance(value, list | tuple):
-        return type(value)(map(_contiguous, value))
-    return value.contiguous() if isinstance(value, Tensor) else value
+    return [
+        x.contiguous() if isinstance(x, Tensor) else _contiguous(x) if type(x) is list else x
+        for x in values
+    ]
