@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..utils.arrays import columns_of
 from ..utils.jit import compiled
 
 CELL, LAYER = 0.25, 0.05  # the width and the thickness of a voxel
-GRID = (256, 256, 256)  # voxels; points beyond so many from the middle share the outermost
+GRID = 256  # voxels along each axis, about the middle; points beyond share the outermost
 BORDER = 4  # voxels; a level surface has little within so many layers above and below it
 UNDER = 0.1  # a point so far below the lowest part of a floor is not on it
 LEAST_LEVEL = 6.0  # square metres: more than a bed or a dining table
@@ -42,36 +43,49 @@ class Floor(NamedTuple):
 
 def find_floor(xyz: np.ndarray) -> Floor | None:
     """The level surface of (N, 3) points that most outweighs all that is lower, if any does."""
-    z, (x, y, layers) = np.ascontiguousarray(xyz[:, 2]), _voxels(xyz)
-    width, depth, height = (int(indices.max()) + BORDER + 1 for indices in (x, y, layers))
-    columns = x * depth + y  # of the grid, as seen from above
-    surfaces = _level_surfaces(columns * height + layers, (width, depth, height))
-    lowest = np.partition(z, len(z) // 100)[len(z) // 100]
+    axes = columns_of(xyz)
+    z, (columns, voxels, shape) = axes[2], _voxels(axes)
+    surfaces, sizes = _level_surfaces(voxels, shape)
 
-    main, bottom, best_lead, wide = None, 0.0, 0, []
-    for number in np.argsort(-np.bincount(surfaces)[1:], kind="stable")[:CANDIDATES] + 1:
-        rows = np.flatnonzero(surfaces == number)
-        if len(rows) < best_lead / 10:
+    def is_wide(rows: np.ndarray) -> bool:
+        return _is_a_wide_floor(z, columns, rows, np.zeros(shape[0] * shape[1], bool))
+
+    main, bottom, best_lead, candidates = None, 0.0, 0, []
+    for number in (-sizes).argsort(kind="stable")[:CANDIDATES].tolist():
+        if sizes[number] < best_lead / 10:
             break  # too small to be the floor, or a level beside it
-        low = float(np.sort(z[rows])[len(rows) // 20]) - UNDER
-        if is_wide := _is_a_wide_floor(z, columns, rows):
-            wide.append(rows)
+        candidates.append(rows := (surfaces == number + 1).nonzero()[0])
+        low = float(np.partition(z.take(rows), len(rows) // 20)[len(rows) // 20]) - UNDER
+        lower = int(np.count_nonzero(z < low))
+        if len(rows) - lower <= best_lead:
+            continue
         # A single view may show a bed or a table, and next to nothing of the floor under it.
-        could_be_furniture = not is_wide and 0 < low - lowest < TALLEST_TABLE
-        lead = len(rows) - int(np.count_nonzero(z < low))
-        if lead > best_lead and not could_be_furniture:
-            main, bottom, best_lead = rows, low, lead
-    return None if main is None else Floor(main, bottom, _steps(xyz, columns, main, wide))
+        could_be_furniture = lower > len(z) // 100 >= np.count_nonzero(z <= low - TALLEST_TABLE)
+        if not could_be_furniture or is_wide(rows):
+            main, bottom, best_lead = rows, low, len(rows) - lower
+    if main is None:
+        return None
+    others = [rows for rows in candidates if rows is not main and is_wide(rows)]
+    return Floor(main, bottom, _steps(xyz, columns, main, others))
 
 
-def _is_a_wide_floor(z: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> bool:
+@compiled
+def _is_a_wide_floor(
+    z: np.ndarray, columns: np.ndarray, rows: np.ndarray, footprint: np.ndarray
+) -> bool:
     """Unlike a table or a ceiling, a floor is wide, has things on it, and has little beneath it."""
-    footprint = np.bincount(columns[rows], minlength=columns.max() + 1) > 0
-    if np.count_nonzero(footprint) * CELL**2 < LEAST_LEVEL:
+    area, level = 0.0, 0.0
+    for row in rows:
+        area += CELL**2 * (not footprint[columns[row]])
+        level += z[row] / len(rows)
+        footprint[columns[row]] = True
+    if area < LEAST_LEVEL:
         return False
-    heights = (z - z[rows].mean()) * footprint.take(columns)
-    above, beneath = (int(np.count_nonzero(side * heights > LEAST_STEP)) for side in (1, -1))
-    return above > max(2 * beneath, len(rows) / 4)
+    above = beneath = 0
+    for row in range(len(z)):
+        above += footprint[np.uint32(columns[row])] & (z[row] - level > LEAST_STEP)
+        beneath += footprint[np.uint32(columns[row])] & (level - z[row] > LEAST_STEP)
+    return above > 2 * beneath and above > len(rows) / 4
 
 
 def _steps(
@@ -79,7 +93,7 @@ def _steps(
 ) -> Steps | None:
     """The main floor with those that lie beside it at other heights, if there are any."""
     z, levels = xyz[:, 2], [(main, 0.0)]
-    for rows in (rows for rows in floors if rows is not main):
+    for rows in floors:
         rise = float(z[rows].mean() - z[main].mean())
         # One that is over or under the main floor is a gallery, or the ceiling of the room below.
         if abs(rise) > LEAST_STEP and np.isin(columns[rows], columns[main]).mean() < 0.2:
@@ -96,27 +110,48 @@ def _steps(
     )
 
 
-def _voxels(xyz: np.ndarray) -> np.ndarray:
-    """(3, N) indices into a grid that has an empty border."""
-    voxels = np.empty((3, len(xyz)), np.intp)
-    for indices, values, edge, count in zip(voxels, xyz.T, (CELL, CELL, LAYER), GRID, strict=True):
-        middle = np.sort(few := values[:: len(values) // 64 + 1])[len(few) // 2]
-        indices[:] = ((values - middle) / edge + count // 2).clip(0, count)
-        indices += BORDER - indices.min()
-    return voxels
+def _voxels(axes: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, int, int]]:
+    """Flat indices of (3, N) points into a grid with an empty border: of their columns, as seen
+    from above, and of their voxels. Then the grid's shape.
+    """
+    few = np.sort(axes[:, :: axes.shape[1] // 64 + 1])
+    x, y, layers = indices = np.empty(axes.shape, np.int32)
+    width, depth, height = (
+        _index_along(values, middle, axes.dtype.type(edge), into)
+        for values, middle, edge, into in zip(
+            axes, few[:, few.shape[1] // 2], (CELL, CELL, LAYER), indices, strict=True
+        )
+    )
+    columns = x * depth + y
+    return columns, columns * height + layers, (width, depth, height)
 
 
-def _level_surfaces(voxels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
-    """(N,) the number of the connected level surface that each point lies on, or 0.
+@compiled(error_model="numpy")
+def _index_along(values: np.ndarray, middle: float, edge: float, indices: np.ndarray) -> int:
+    """Returns the length of the grid along this axis."""
+    low, high = np.int32(GRID), np.int32(0)
+    for i in range(len(values)):
+        place = (values[i] - middle) / edge + np.float32(GRID // 2)
+        index = indices[i] = np.int32(GRID if place > GRID else place if place > 0 else 0)
+        low, high = min(low, index), max(high, index)
+    for i in range(len(values)):
+        indices[i] += BORDER - low
+    return high - low + 2 * BORDER + 1
+
+
+def _level_surfaces(
+    voxels: np.ndarray, shape: tuple[int, int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """(N,) the connected level surface that each point lies on, from 1, or 0. Then their sizes.
 
     `voxels` are flat indices into a grid of this shape. A surface may rise by a layer from one
     voxel to the next, as floors that drift has warped do.
     """
     counts, marks = np.zeros((2, math.prod(shape)), np.int32)
     around = np.array([shape[1] * shape[2], shape[2], 1]) @ AROUND
-    surfaces, stack = np.empty((2, len(voxels) + 1), np.intp)
-    _mark_surfaces(voxels, around, counts, marks, stack, surfaces)
-    return surfaces[:-1]
+    surfaces, stack, sizes = np.zeros((3, len(voxels) + 1), np.int32)
+    found = _mark_surfaces(voxels, around, counts, marks, stack, surfaces, sizes)
+    return surfaces[:-1], sizes[1 : found + 1]
 
 
 @compiled
@@ -127,7 +162,8 @@ def _mark_surfaces(
     marks: np.ndarray,
     stack: np.ndarray,
     surfaces: np.ndarray,
-) -> None:
+    sizes: np.ndarray,
+) -> int:
     occupied, found = surfaces, 0  # which has room for them until the end
     for voxel in voxels:
         occupied[found] = voxel
@@ -156,9 +192,10 @@ def _mark_surfaces(
                     if marks[voxel + step] == level:
                         marks[voxel + step], stack[size] = number, voxel + step
                         size += 1
+    for voxel in occupied[:found]:
+        surface = max(marks[voxel - 1], marks[voxel], marks[voxel + 1])
+        sizes[surface] += counts[voxel]
+        counts[voxel] = surface
     for i in range(len(voxels)):
-        surface = 0
-        for layer in range(-1, 2):
-            mark = marks[voxels[i] + layer]
-            surface = mark if mark > surface else surface
-        surfaces[i] = surface
+        surfaces[i] = counts[np.uint32(voxels[i])]
+    return number

@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..utils.arrays import columns_of, take
 from ..utils.errors import InputError, require_at_least
+from ..utils.jit import compiled
 from .floor import LEAST_STEP, Steps, find_floor
-from .voxels import group, voxel_keys
+from .voxels import one_a_voxel, voxel_keys
 from .walls import wall_angle
 
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
@@ -118,14 +120,13 @@ def sample_points(
         pool = np.random.default_rng(0).choice(len(xyz), config.point_pool, replace=False)
         sample = sample_points(xyz[pool], config, scale, rng, training)
         return sample._replace(rows=pool[sample.rows])
-    xyz = np.ascontiguousarray(xyz)
+    xyz = columns_of(xyz).T
     x, y, z = xyz.T
     origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _percentile(z)])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
         most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
-        order = _order(xyz, rng)
-        rows = order[group(voxel_keys(xyz, origin + size * shift, size)[order], most).firsts]
+        rows = one_a_voxel(voxel_keys(xyz, origin + size * shift, size), _order(xyz, rng), most)
     elif len(xyz) == config.num_point:
         rows = np.arange(len(xyz))
     else:
@@ -145,7 +146,7 @@ def sample_points(
             seen = _moved(xyz, rows, origin, scale)
     if training and len(rows) > config.num_point:
         part = _around_the_first(seen, config.num_point)
-        rows, seen = rows[part], seen.take(part, axis=0)
+        rows, seen = rows[part], take(seen, part)
     if steps is not None:
         seen[:, 2] -= steps.rise_at(seen)
     yaw = wall_angle(seen[:WALL_POINTS]) if config.align_walls else 0.0
@@ -167,7 +168,10 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
         columns.append(colors * config.color_scale - config.color_mean)
     if config.height:
         columns.append(xyz[:, 2:])
-    return np.concatenate(columns, axis=1, dtype=np.float32)
+    features = np.empty((len(xyz), 3 + len(config.channels)), np.float32)
+    for place, values in enumerate(values for part in columns for values in part.T):
+        features[:, place] = values
+    return features
 
 
 def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
@@ -183,7 +187,9 @@ def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
 
 def _padded(values: np.ndarray, size: int) -> np.ndarray:
     """With copies of the first, if there are fewer."""
-    return np.concatenate([values, values[:1].repeat(max(0, size - len(values)), axis=0)])
+    if len(values) >= size:
+        return values
+    return np.concatenate([values.T, values[:1].T.repeat(size - len(values), axis=-1)], axis=-1).T
 
 
 def _percentile(z: np.ndarray) -> float:
@@ -197,7 +203,7 @@ def _percentile(z: np.ndarray) -> float:
 
 def _turned(xyz: np.ndarray, angle: float) -> np.ndarray:
     cos, sin = math.cos(angle), math.sin(angle)
-    turned = xyz.copy()
+    turned = xyz.copy(order="K")
     turned[:, 0], turned[:, 1] = (
         xyz[:, 0] * cos - xyz[:, 1] * sin,
         xyz[:, 0] * sin + xyz[:, 1] * cos,
@@ -220,7 +226,15 @@ def _around_the_first(xyz: np.ndarray, count: int) -> np.ndarray:
 
 
 def _moved(xyz: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
-    picked, moved = xyz.take(rows, axis=0), np.empty((len(rows), 3), np.float32)
-    for axis in range(3):  # by column, which is several times faster than along the short axis
-        moved[:, axis] = np.subtract(picked[:, axis], origin[axis], dtype=np.float64) / scale
-    return moved
+    moved = np.empty((3, len(rows)), np.float32)
+    _move(xyz.T, rows, origin, float(scale), moved)
+    return moved.T
+
+
+@compiled(error_model="numpy")
+def _move(
+    columns: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, moved: np.ndarray
+) -> None:
+    for axis in range(3):
+        for i in range(len(rows)):
+            moved[axis, i] = (columns[axis, rows[i]] - origin[axis]) / scale

@@ -1,9 +1,11 @@
 """Grouping points by the cube of a grid that holds them, in time that follows their number."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ..utils.arrays import columns_of
 from ..utils.jit import compiled
 
 BITS = 20  # of a key, for each axis; the grid repeats after so many voxels
@@ -12,6 +14,9 @@ EMPTY = -1
 HALF_AROUND = tuple(
     (step // 9 - 1 << 2 * BITS) + (step // 3 % 3 - 1 << BITS) + step % 3 - 1 for step in range(13)
 )
+MOST_BITS = 2**25  # of a grid that has one for every voxel
+
+Triple = tuple[int, int, int]
 
 
 class Voxels(NamedTuple):
@@ -40,9 +45,7 @@ class Voxels(NamedTuple):
 def voxel_keys(xyz: np.ndarray, origin: np.ndarray, edge: float) -> np.ndarray:
     """(N,) an integer for the voxel of each of (N, 3) points."""
     keys = np.empty(len(xyz), np.int64)
-    points = np.ascontiguousarray(xyz).view()
-    points.flags.writeable = False  # Numba would compile again for each other kind of array
-    _write_keys(points, np.array(origin, np.float64), float(edge), keys)
+    _write_keys(columns_of(xyz), np.array(origin, np.float64), float(edge), keys)
     return keys
 
 
@@ -59,17 +62,65 @@ def group(keys: np.ndarray, most: int | None = None) -> Voxels:
     return voxels._replace(firsts=voxels.firsts[:found], keys=voxels.keys[:found])
 
 
+def one_a_voxel(keys: np.ndarray, order: np.ndarray, most: int) -> np.ndarray:
+    """Those rows of `order` that are the first in their voxels, up to `most` of them."""
+    firsts = np.empty(len(order) + 1, np.int64)
+    # A room's grid is so small that a bit for each of its voxels is quicker than a table.
+    low, shape = _bounds(keys)
+    if (size := math.prod(shape)) > MOST_BITS:
+        return order[group(keys[order], most).firsts]
+    cells, taken = np.empty(len(keys), np.uint32), np.zeros(size // 32 + 1, np.uint32)
+    return firsts[: min(most, _claim(keys, order, low, shape, cells, taken, firsts))]
+
+
 @compiled(error_model="numpy")
-def _write_keys(xyz: np.ndarray, origin: np.ndarray, edge: float, keys: np.ndarray) -> None:
-    for row in range(len(xyz)):
-        key = 0
-        for axis in range(3):
-            place = np.floor((xyz[row, axis] - origin[axis]) / edge)
+def _write_keys(columns: np.ndarray, origin: np.ndarray, edge: float, keys: np.ndarray) -> None:
+    for axis in range(3):
+        start = origin[axis]
+        for row in range(len(keys)):
+            place = np.floor((columns[axis, row] - start) / edge)
             # Beyond this, as at NaN, a conversion to an integer is undefined.
-            key = (
-                key << BITS | int(place if abs(place) < 1e18 else 0) + 2 ** (BITS - 1) & 2**BITS - 1
-            )
-        keys[row] = key
+            index = int(place if abs(place) < 1e18 else 0) + 2 ** (BITS - 1) & 2**BITS - 1
+            keys[row] = keys[row] << BITS | index if axis else index
+
+
+@compiled(inline="always")
+def _indices(key: int) -> Triple:
+    return key >> 2 * BITS, key >> BITS & 2**BITS - 1, key & 2**BITS - 1
+
+
+@compiled
+def _bounds(keys: np.ndarray) -> tuple[Triple, Triple]:
+    """The lowest voxel and the shape of the grid that holds them all."""
+    low = high = _indices(keys[0])
+    for row in range(len(keys)):
+        x, y, z = _indices(keys[row])
+        low = min(low[0], x), min(low[1], y), min(low[2], z)
+        high = max(high[0], x), max(high[1], y), max(high[2], z)
+    return low, (high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1)
+
+
+@compiled
+def _claim(
+    keys: np.ndarray,
+    order: np.ndarray,
+    low: Triple,
+    shape: Triple,
+    cells: np.ndarray,
+    taken: np.ndarray,
+    firsts: np.ndarray,
+) -> int:
+    for row in range(len(keys)):
+        x, y, z = _indices(keys[row])
+        cells[row] = ((x - low[0]) * shape[1] + y - low[1]) * shape[2] + z - low[2]
+    found = 0
+    for row in order:
+        cell = cells[np.uint64(row)]
+        word, bit = np.uint64(cell >> 5), 1 << (cell & 31)
+        firsts[np.uint64(found)] = row
+        found += taken[word] & bit == 0
+        taken[word] |= bit
+    return found
 
 
 @compiled

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from votelab.scenes.inputs import InputConfig, sample_points
 from votelab.scenes.scans.planes import principal_axes
-from votelab.scenes.voxels import group, voxel_keys
+from votelab.scenes.voxels import group, one_a_voxel, voxel_keys
 
 SEEDS = st.integers(0, 2**31)
 
@@ -26,6 +27,17 @@ def test_voxels_group_and_count_as_their_indices_do(seed, count, edge):
 def test_voxels_beyond_the_limit_count_towards_the_last():
     voxels = group(np.array([7, 3, 7, 9, 5, 3, 7]), most=2)
     assert voxels.firsts.tolist() == [0, 1] and voxels.of_points.tolist() == [0, 1, 0, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("stray", [0, 1e4])  # which makes the grid too large for a bit a voxel
+@pytest.mark.parametrize("most", [50, 2000])
+def test_each_voxel_keeps_its_first_point_in_the_given_order(stray, most):
+    rng = np.random.default_rng(0)
+    xyz, order = rng.normal(size=(2000, 3)) * (2, 1, 0.5), rng.permutation(2000)[:1500]
+    xyz[7] += stray
+    firsts = np.unique(np.floor(xyz[order] / 0.5), axis=0, return_index=True)[1]
+    found = one_a_voxel(voxel_keys(xyz, np.zeros(3), 0.5), order, most)
+    assert np.array_equal(found, order[np.sort(firsts)][:most])
 
 
 def test_a_small_view_is_padded_less_than_a_sparse_room_with_as_many_voxels():

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .overlap import aabb_corners, shared_volumes, volumes
+from .jit import compiled
+from .overlap import aabb_corners, shared_volume, volumes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,41 +24,51 @@ class Suppression:
 def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, rule: Suppression) -> Tensor:
     """Indices of the (K, 7) boxes that survive, best first. The lower index wins a tie."""
     order = scores.argsort(descending=True, stable=True)
-    better, worse = _conflicts(boxes[order].numpy(force=True), labels[order].cpu().numpy(), rule)
-    # A box stays unless a better one that stays conflicts with it. Each round settles at least the
-    # next box in every chain of conflicts, and chains are short.
-    stays = np.ones(len(order), bool)
-    while True:
-        settled = np.bincount(worse[stays[better]], minlength=len(order)) == 0
-        if np.array_equal(settled, stays):
-            return order[torch.from_numpy(stays)]
-        stays = settled
+    ranked = boxes.index_select(0, order).double().numpy(force=True)
+    low, high = (np.ascontiguousarray(corner) for corner in aabb_corners(ranked))
+    if rule.shape == "aabb_from_above":
+        low[2], high[2] = 0, 1
+    is_rotated, stays = rule.shape == "rotated", np.ones(len(order), bool)
+    sizes = volumes(ranked) if is_rotated else (high - low).prod(axis=0)
+    # Sorted along x, the boxes that one box can meet lie in a short run.
+    by_start = low[0].argsort()
+    starts = np.fmax.accumulate(high[0, by_start]).searchsorted(low[0])
+    runs = by_start, starts, low[0, by_start].searchsorted(high[0])
+    across = np.inf if rule.across_classes is None else rule.across_classes
+    how = is_rotated, rule.measure == "cover", float(rule.threshold), float(across)
+    classes = labels.index_select(0, order).long().numpy(force=True)
+    _remove_worse(ranked, low, high, sizes, classes, *runs, *how, stays)
+    return order[torch.from_numpy(stays)]
 
 
-def _conflicts(
-    boxes: np.ndarray, labels: np.ndarray, rule: Suppression
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of ranks that overlap too much, the better first."""
-    axes = 2 if rule.shape == "aabb_from_above" else 3
-    low, high = (corner[:axes] for corner in aabb_corners(boxes))
-    # Sorted along x, the boxes that start before one ends come right after it.
-    by_start, places = low[0].argsort(), np.arange(len(boxes))
-    counts = np.maximum(np.searchsorted(low[0, by_start], high[0, by_start]) - places - 1, 0)
-    first = places.repeat(counts)
-    after = np.arange(len(first)) - (counts.cumsum() - counts)[first]
-    one, other = by_start[first], by_start[first + 1 + after]
-    near = (low[1][one] < high[1][other]) & (low[1][other] < high[1][one])
-    if rule.across_classes is None:
-        near &= labels[one] == labels[other]
-    better, worse = np.minimum(one, other)[near], np.maximum(one, other)[near]
-
-    if rule.shape == "rotated":
-        sizes, shared = volumes(boxes), shared_volumes(boxes[better], boxes[worse])
-    else:
-        start = np.maximum(low[:, better], low[:, worse])
-        overlap = np.minimum(high[:, better], high[:, worse]) - start
-        sizes, shared = (high - low).prod(axis=0), overlap.clip(min=0).prod(axis=0)
-    whole = sizes[worse] if rule.measure == "cover" else sizes[better] + sizes[worse] - shared
-    limit = np.where(labels[better] == labels[worse], rule.threshold, rule.across_classes or 0)
-    conflicting = shared > limit * whole
-    return better[conflicting], worse[conflicting]
+@compiled(error_model="numpy")
+def _remove_worse(
+    boxes: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    sizes: np.ndarray,
+    labels: np.ndarray,
+    by_start: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    is_rotated: bool,
+    by_cover: bool,
+    within_class: float,
+    across_classes: float,
+    stays: np.ndarray,
+) -> None:
+    for better in range(len(boxes)):
+        if not stays[better]:
+            continue
+        for worse in by_start[starts[better] : stops[better]]:
+            if worse <= better or not stays[worse]:
+                continue
+            shared = 1.0
+            for axis in range(3):
+                start = max(low[axis, better], low[axis, worse])
+                shared *= max(min(high[axis, better], high[axis, worse]) - start, 0.0)
+            if is_rotated and shared > 0:
+                shared = shared_volume(boxes[better], boxes[worse])
+            whole = sizes[worse] if by_cover else sizes[better] + sizes[worse] - shared
+            limit = within_class if labels[better] == labels[worse] else across_classes
+            stays[worse] = not shared > limit * whole

@@ -29,27 +29,32 @@ def shared_volumes(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 @compiled(error_model="numpy")
 def _shared_volumes(a: np.ndarray, b: np.ndarray, shared: np.ndarray) -> None:
     for pair in range(len(a)):
-        one, other = a[pair], b[pair]
-        # All is measured in the frame of `other`.
-        x, y, rise = one[0] - other[0], one[1] - other[1], one[2] - other[2]
-        cos, sin = math.cos(other[6]), math.sin(other[6])
-        x, y = x * cos + y * sin, y * cos - x * sin
-        cos, sin = math.cos(one[6] - other[6]), math.sin(one[6] - other[6])
-        half_x, half_y, half_z = abs(other[3]) / 2, abs(other[4]) / 2, abs(other[5]) / 2
+        shared[pair] = shared_volume(a[pair], b[pair])
 
-        # Walk round `one`. Each edge adds the integral of x dy, once it is pressed into `other`.
-        x, y = x - (one[3] * cos - one[4] * sin) / 2, y - (one[3] * sin + one[4] * cos) / 2
-        area = 0.0
-        for edge in range(4):
-            dx, dy = one[3 + edge % 2] * cos, one[3 + edge % 2] * sin
-            start, stop = _crossings(y, dy, half_y, 0.0, 1.0)
-            enter, leave = _crossings(x, dx, half_x, start, stop)
-            for low, high in (start, enter), (enter, leave), (leave, stop):
-                area += _clamped(x + dx * (low + high) / 2, -half_x, half_x) * dy * (high - low)
-            x, y, cos, sin = x + dx, y + dy, -sin, cos
-        top, bottom = rise + abs(one[5]) / 2, rise - abs(one[5]) / 2
-        height = _clamped(top, -half_z, half_z) - _clamped(bottom, -half_z, half_z)
-        shared[pair] = abs(area) * height
+
+@compiled(error_model="numpy")
+def shared_volume(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two boxes, for other kernels."""
+    # All is measured in the frame of `other`.
+    x, y, rise = one[0] - other[0], one[1] - other[1], one[2] - other[2]
+    cos, sin = math.cos(other[6]), math.sin(other[6])
+    x, y = x * cos + y * sin, y * cos - x * sin
+    cos, sin = math.cos(one[6] - other[6]), math.sin(one[6] - other[6])
+    half_x, half_y, half_z = abs(other[3]) / 2, abs(other[4]) / 2, abs(other[5]) / 2
+
+    # Walk round `one`. Each edge adds the integral of x dy, once it is pressed into `other`.
+    x, y = x - (one[3] * cos - one[4] * sin) / 2, y - (one[3] * sin + one[4] * cos) / 2
+    area = 0.0
+    for edge in range(4):
+        dx, dy = one[3 + edge % 2] * cos, one[3 + edge % 2] * sin
+        start, stop = _crossings(y, dy, half_y, 0.0, 1.0)
+        enter, leave = _crossings(x, dx, half_x, start, stop)
+        for low, high in (start, enter), (enter, leave), (leave, stop):
+            area += _clamped(x + dx * (low + high) / 2, -half_x, half_x) * dy * (high - low)
+        x, y, cos, sin = x + dx, y + dy, -sin, cos
+    top, bottom = rise + abs(one[5]) / 2, rise - abs(one[5]) / 2
+    height = _clamped(top, -half_z, half_z) - _clamped(bottom, -half_z, half_z)
+    return abs(area) * height
 
 
 @compiled(error_model="numpy")

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ...models import DetectionModel, Proposals
 from ...models.interface import Evidence
 from ...scenes.tiles import within
+from ...utils.arrays import keep_freed_memory
 from ...utils.boxes import BoxSet
 from ...utils.fusion import fuse, joined, survivors
 from ..checkpoints import Card
@@ -43,6 +44,7 @@ class Predictor:
     def __init__(self, model: DetectionModel, card: Card, bfloat16: bool = False) -> None:
         self.model, self.card, self.bfloat16 = model.eval(), card, bfloat16
         self.device = next(model.parameters()).device
+        keep_freed_memory()
 
     def locate(
         self, scans: Iterable[Iterable[View]], steps: PostProcessing, *, batch_size: int = 1
@@ -93,7 +95,8 @@ class Predictor:
             by_size[len(view.input.points)].append(place)
         for places in by_size.values():
             inputs = [batch[place][1].input for place in places]
-            points = torch.stack([one.points for one in inputs]).to(self.device)
+            clouds = [one.points for one in inputs]
+            points = (torch.stack(clouds) if len(clouds) > 1 else clouds[0][None]).to(self.device)
             keys = torch.tensor([one.key for one in inputs], device=self.device)
             with autocast(self.device, self.bfloat16):
                 output = self.model(points, keys=keys)

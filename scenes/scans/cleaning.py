@@ -1,10 +1,12 @@
 """Which points to keep. Each rule returns a mask, or None to keep all, and holds in any unit."""
 
+import statistics
+
 import numpy as np
 
 from ..voxels import group, voxel_keys
 from .planes import nearest_rows, principal_axes
-from .sampling import sample, span, spread
+from .sampling import half_surface, sample, span, spread
 
 STRAY_COMPANY = 100  # far points this many together are part of the scan
 SPARSE = 0.1  # of the density that four points in five exceed
@@ -17,10 +19,8 @@ NEVER_THINNED = 20_000  # points, which a detector would take whole
 
 
 def finite(xyz: np.ndarray) -> np.ndarray | None:
-    # By column, which is several times faster than along the short axis.
-    x, y, z = (np.isfinite(values) for values in xyz.T)
-    keep = x & y & z
-    return None if keep.all() else keep
+    is_finite = np.isfinite(xyz)
+    return None if is_finite.all() else np.logical_and.reduce(list(is_finite.T))
 
 
 def near(xyz: np.ndarray) -> np.ndarray | None:
@@ -57,7 +57,7 @@ def attached(xyz: np.ndarray) -> np.ndarray | None:
     if len(xyz) > 2 * SURVEYED and attached(spread(xyz, SURVEYED)) is None:
         return None
     low, high = span(sample(xyz, 1024), 0.05)
-    area = (high - low) @ np.roll(high - low, 1)
+    area = half_surface(high - low)
     if area == 0:
         return None
     # Cells of this edge hold about ten points of a surface.
@@ -65,8 +65,7 @@ def attached(xyz: np.ndarray) -> np.ndarray | None:
     cells = group(voxel_keys(xyz, low, edge), 10 * MOST_CELLS)
     counts = cells.counts()
     company = cells.with_neighbours(counts)
-    order = np.argsort(company)
-    usual = company[order[np.searchsorted(counts[order].cumsum(), len(xyz) / 5)]]
+    usual = np.count_nonzero(np.bincount(company, counts).cumsum() < len(xyz) / 5)
     is_floating = company < SPARSE * usual
     if counts[is_floating].sum() < LEAST_FLOATING * len(xyz):
         return None
@@ -91,7 +90,8 @@ def even(xyz: np.ndarray) -> np.ndarray | None:
     if edge == 0:
         return None
     counts = crowding(spread(xyz, 2048), low, edge)[1]
-    if np.maximum(counts - CROWDED * np.median(counts), 0).sum() < 0.15 * counts.sum():
+    usual = statistics.median(counts.tolist())
+    if np.maximum(counts - CROWDED * usual, 0).sum() < 0.15 * counts.sum():
         return None
 
     company, counts = crowding(xyz, low, edge / 4)

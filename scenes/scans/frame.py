@@ -3,14 +3,14 @@
 import logging
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from ...utils.errors import InputError
 from .options import AXES, METRES, ScanOptions, Up
 from .planes import find_patches
-from .sampling import sample, span
+from .sampling import half_surface, sample, span
 from .units import check_unit, likely_unit, measures
 from .upright import (
     LEAST_FLOOR,
@@ -49,6 +49,7 @@ class Shape:
         self.xyz, self.metres, self.scale, self.name = xyz, metres, scale, name
         self.axes = sample(xyz, 2048)
         self._is_level: dict[Up, bool] = {}
+        self._extents: dict[bytes, np.ndarray] = {}
 
     @cached_property
     def poses(self) -> list[Pose]:
@@ -58,8 +59,10 @@ class Shape:
         return max(self.poses, key=lambda pose: odds(pose, axis, axis))
 
     def extent(self, rotation: np.ndarray) -> np.ndarray:
-        low, high = span(rotation @ self.axes)
-        return high - low
+        if (key := rotation.tobytes()) not in self._extents:
+            low, high = span(rotation @ self.axes)
+            self._extents[key] = high - low
+        return self._extents[key]
 
     def likely_metres(self, height: float) -> float:
         return self.metres or METRES[likely_unit(height / self.scale)]
@@ -70,12 +73,11 @@ class Shape:
     def area(self, rotation: np.ndarray) -> float:
         """Of the floor and two walls of its bounding box, in square metres at furniture's scale."""
         extent = self.extent(rotation)
-        extent *= self.likely_metres(extent[2]) / self.scale
-        return float(extent @ np.roll(extent, 1))
+        return half_surface(extent * (self.likely_metres(extent[2]) / self.scale))
 
     def floor(self, rotation: np.ndarray) -> FloorPlane | None:
         factor = self.likely_metres(self.extent(rotation)[2]) / self.scale
-        count = int(np.clip(FLOOR_DENSITY * self.area(rotation), 4000, 200_000))
+        count = int(min(max(FLOOR_DENSITY * self.area(rotation), 4000), 200_000))
         return floor_plane(factor * rotation @ sample(self.xyz, count))
 
     def is_level(self, up: Up) -> bool:
@@ -91,6 +93,7 @@ class Shape:
         )
 
 
+@cache
 def stood(up: Up) -> np.ndarray:
     return rotation_to_z(np.array(AXES[up]))
 

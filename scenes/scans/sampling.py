@@ -35,3 +35,9 @@ def span(values: np.ndarray, share: float = 0.01) -> tuple[np.ndarray, np.ndarra
     ordered = np.sort(values)
     skipped = int(share * values.shape[-1])
     return ordered[..., skipped], ordered[..., -1 - skipped]
+
+
+def half_surface(extent: np.ndarray) -> float:
+    """The area of the floor and two walls of a box."""
+    x, y, z = extent.tolist()
+    return x * y + y * z + z * x

@@ -59,7 +59,8 @@ def floor_plane(axes: np.ndarray) -> FloorPlane | None:
     floor = find_floor(axes.T)
     if floor is None or len(floor.rows) < max(LEAST_FLOOR * axes.shape[1], 20):
         return None
-    offsets = axes[:, floor.rows] - axes[:, floor.rows].mean(axis=1, keepdims=True)
+    offsets = axes.take(floor.rows, axis=1)
+    offsets -= offsets.mean(axis=1, keepdims=True)
     normal = np.linalg.eigh(offsets @ offsets.T)[1][:, 0]
     normal *= np.sign(normal[2])
     tilt = math.acos(min(normal[2], 1))
