@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -9,8 +10,11 @@ import torch
 from commands import call, rooms_with, write_rooms
 
 from votelab.engine.checkpoints import read_checkpoint, write_weights
+from votelab.engine.demo.formats import FORMATS
 from votelab.models import BoxNet, DetectionModel
 from votelab.scenes.labels.box_file import read_box_file
+from votelab.scenes.labels.folder import has_labelled_scans
+from votelab.scenes.labels.reader import read_labels
 from votelab.utils.boxes import corners
 
 HOSTILE = "<script>alert(1)</script><b>$^$"
@@ -49,6 +53,62 @@ def test_results_never_replace_labels_or_another_scans_results(scan, tmp_path):
     call("demo", scan, namesake)
     call("demo", namesake)
     assert len(names_in(tmp_path / "demo_results")) == 8
+
+
+def test_every_format_is_written_of_the_chosen_classes_only(scan, tmp_path):
+    call("demo", scan, "--formats", "json", "--dump_dir", "all")
+    everything = read_box_file(tmp_path / f"all/{scan.stem}.json")
+    call("demo", scan, "--formats", ",".join(FORMATS), "--classes", "Chair,garbage bin")
+    out = tmp_path / "demo_results"
+    suffixes = [".boxes.glb", ".boxes.ply", ".csv", ".html", ".json", ".png", ".points.ply"]
+    assert set(names_in(out)) == {"labelcloud", *(scan.stem + suffix for suffix in suffixes)}
+    assert set(names_in(out / "labelcloud")) == {"_classes.json", f"{scan.stem}.json"}
+
+    found, classes = read_labels(out / f"{scan.stem}.json", np.eye(4))
+    assert classes == ["chair", "garbagebin"] and 0 < len(found) < len(everything)
+    np.testing.assert_array_equal(found.boxes, everything.only(classes).boxes)
+    rows = csv.DictReader((out / f"{scan.stem}.csv").read_text().splitlines())
+    assert [row["label"] for row in rows] == found.labels
+    instances = plyfile.PlyData.read(out / f"{scan.stem}.points.ply")["vertex"]["instance"]
+    assert len(instances) == len(np.load(scan)) and instances.max() == len(found) - 1
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("--classes", "chair,unicorn", "no class 'unicorn'. Choose from .*chair"),
+        ("--formats", "json,dwg", "no format 'dwg'. Choose from json"),
+        ("--formats", "", "--formats is empty"),
+    ],
+)
+def test_an_unknown_class_or_format_is_refused_before_any_work(scan, tmp_path, flag, value, cause):
+    with pytest.raises(SystemExit, match=cause):
+        call("demo", scan, flag, value)
+    assert not (tmp_path / "demo_results").exists()
+
+
+def test_exports_beside_the_scans_are_neither_scans_nor_labels(scan):
+    scan.with_suffix(".json").unlink()
+    listings = []
+    for _ in range(2):
+        call("demo", "scans", "--dump_dir", "scans", "--formats", "csv,points,glb,labelcloud")
+        listings.append(names_in(scan.parent))
+    assert len(listings[0]) == 5 and listings[0] == listings[1]
+    assert not has_labelled_scans(scan.parent)
+
+
+def test_exports_replace_neither_the_users_files_nor_another_scans(scan, tmp_path):
+    out, flags = tmp_path / "demo_results", ("--formats", "csv,labelcloud")
+    out.mkdir()
+    (out / f"{scan.stem}.csv").write_text("mine")
+    call("demo", scan, *flags)
+    (corrected := out / f"labelcloud/{scan.stem}-2.json").write_text("corrected")
+    call("demo", scan, *flags)
+    call("demo", shutil.copy(scan, tmp_path), *flags)
+    call("demo", scan, *flags)
+    assert (out / f"{scan.stem}.csv").read_text() == "mine" and corrected.read_text() == "corrected"
+    tables = {file.stem.removeprefix(scan.stem) for file in out.glob("*.csv")}
+    assert tables == {"", "-2", "-3", "-4"}
 
 
 def test_one_bad_file_does_not_stop_the_rest(scan, tmp_path, capsys):

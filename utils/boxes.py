@@ -6,16 +6,17 @@ file is read, and nowhere else.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar, overload
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .class_names import class_numbers
+from .errors import InputError
 from .transforms import transformed
 
 Angle = TypeVar("Angle", float, np.ndarray, Tensor)
@@ -26,6 +27,25 @@ SIDES_SWAPPED = [0, 1, 2, 4, 3, 5, 6]  # a box's columns with dx and dy exchange
 EDGES = tuple(
     edge for i in range(4) for edge in ((i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4))
 )
+
+
+class Box(NamedTuple):
+    """One row of a `BoxSet`."""
+
+    label: str
+    score: float | None
+    center: np.ndarray  # (3,)
+    size: np.ndarray  # (3,)
+    yaw: float
+    facing: float
+
+
+class PointFinder(Protocol):
+    """Finds the points of a scan that belong to each box."""
+
+    def take(self, rows: np.ndarray) -> Self: ...
+
+    def instances(self, boxes: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,7 @@ class BoxSet:
     transform: np.ndarray | None = None  # (4, 4), from the scan's frame, if that differs
     # (M,) where each object's front points, in radians like yaw; NaN if it has no front.
     facing: np.ndarray = field(default_factory=lambda: np.empty(0))
+    segmenter: PointFinder | None = field(default=None, repr=False)  # a detector's result has one
 
     def __post_init__(self) -> None:
         if not len(self.facing):
@@ -61,6 +82,30 @@ class BoxSet:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    @overload
+    def __getitem__(self, rows: int) -> Box: ...
+
+    @overload
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> Self: ...
+
+    def __getitem__(self, rows: int | np.ndarray | slice | list[int]) -> Box | Self:
+        """One box by its row, or a selection by a slice, a mask or rows."""
+        if not isinstance(rows, int | np.integer):
+            return self.take(np.arange(len(self))[rows])
+        box, score = self.boxes[rows], None if self.scores is None else float(self.scores[rows])
+        angles = float(box[6]), float(self.facing[rows])
+        return Box(self.labels[rows], score, box[:3], box[3:6], *angles)
+
+    def __iter__(self) -> Iterator[Box]:
+        return (self[row] for row in range(len(self)))
+
+    @cached_property
+    def instances(self) -> np.ndarray:
+        """(N,) for each row of the scan, the row of its object's box, or -1. Found on first use."""
+        if self.segmenter is None:
+            raise InputError("These boxes have no scan. Only a Detector's result has instances.")
+        return self.segmenter.instances(self.boxes)
+
     @cached_property
     def labels(self) -> list[str]:
         """Each box's class name."""
@@ -70,7 +115,19 @@ class BoxSet:
         """By a mask or by indices."""
         scores = None if self.scores is None else self.scores[rows]
         boxes, class_ids, facing = self.boxes[rows], self.class_ids[rows], self.facing[rows]
-        return replace(self, boxes=boxes, class_ids=class_ids, scores=scores, facing=facing)
+        segmenter = self.segmenter and self.segmenter.take(rows)
+        return replace(
+            self,
+            boxes=boxes,
+            class_ids=class_ids,
+            scores=scores,
+            facing=facing,
+            segmenter=segmenter,
+        )
+
+    def only(self, names: Iterable[str]) -> Self:
+        """The boxes of some classes, however they are spelt. Class numbers stay as they are."""
+        return self.take(class_numbers(self.classes, list(names))[self.class_ids] >= 0)
 
     def moved_to(self, boxes: np.ndarray) -> Self:
         """The same objects in other (M, 7) boxes. Each front turns with its box."""

@@ -1,5 +1,6 @@
-"""demo.py: detect in scans, and write the boxes and three ways to look at them."""
+"""demo.py: detect in scans, and write the results in the formats that are asked for."""
 
 from .command import DemoOptions, demo
+from .formats import export
 
-__all__ = ["DemoOptions", "demo"]
+__all__ = ["DemoOptions", "demo", "export"]

@@ -13,13 +13,15 @@ import tyro
 
 from ... import synthetic
 from ...scenes.scans import Scan, ScanOptions
+from ...scenes.segmenter import with_points
+from ...utils.class_names import known_classes
 from ...utils.errors import InputError, is_out_of_memory, require_fractions
 from ...utils.settings import flags_of
 from ..devices import DeviceOptions, Precision, describe
 from ..inference import Detector, TileEvidence
-from .formats import FORMATS
-from .inputs import read_truth, scans_in
-from .names import Outputs, claim_outputs
+from .formats import Format, format_named
+from .inputs import find_scans, read_truth
+from .names import Outputs, claim_outputs, prepare_folders
 from .result import ScanResult
 
 log = logging.getLogger(__name__)
@@ -34,11 +36,15 @@ class DemoOptions:
     """Find furniture in scans."""
 
     scans: tyro.conf.Positional[list[Path]] = field(default_factory=list)
-    """Scan files, or folders of them. None: a simulated room."""
+    """Scan files, depth sequences, or folders of them. None: a simulated room."""
     checkpoint_path: Path | None = None
     """Ours or the authors'. None: the bundled weights."""
     dump_dir: Path = Path("demo_results")
     """Where the results go."""
+    formats: tuple[str, ...] = ("json", "html", "png", "mesh")
+    """The files to write: any of json, html, png, mesh, csv, points, glb and labelcloud."""
+    classes: tuple[str, ...] = ()
+    """Keep only the objects of these classes. Empty: all."""
     conf_thresh: float | None = None
     """Show scores above this. None: the checkpoint's own threshold, or 0.5."""
     passes: int = 1
@@ -55,15 +61,20 @@ class DemoOptions:
     def __post_init__(self) -> None:
         if self.conf_thresh is not None:
             require_fractions(self, "conf_thresh")
+        if not self.formats_for(None):
+            raise InputError("--formats is empty. Name at least one, such as json.")
+
+    def formats_for(self, scan: Path | None) -> list[Format]:
+        return [format_named(name.strip().lower(), scan) for name in dict.fromkeys(self.formats)]
 
     def scan_files(self) -> list[Path]:
-        return [scan for given in self.scans for scan in scans_in(given, self.reading)]
+        return find_scans(self.scans, self.reading)
 
     def unused(self) -> dict[str, str]:
         needs = {} if self.checkpoint_path else {"import": "without --checkpoint_path"}
         if not self.scans:
             return needs | dict.fromkeys(("labels", *flags_of(self.reading)), "without a scan")
-        suffixes = {scan.suffix.lower() for scan in self.scan_files()}
+        suffixes = {".png" if scan.is_dir() else scan.suffix.lower() for scan in self.scan_files()}
         if not suffixes & {".png", ".npy", ".npz"}:
             needs |= dict.fromkeys(("intrinsics", "pose", "depth_scale"), "without a depth image")
         if ".bin" not in suffixes:
@@ -79,6 +90,8 @@ def demo(options: DemoOptions) -> None:
         precision=options.precision,
         imports=options.imports,
     )
+    known_classes(options.classes, detector.classes)
+    prepare_folders(options.dump_dir, options.formats_for(None), detector.classes)
     hardware = describe(detector.device, detector.bfloat16)
     log.info("Detecting with %s; %s", detector.card.name(options.imports), hardware)
     if not paths:
@@ -88,7 +101,7 @@ def demo(options: DemoOptions) -> None:
     for path in paths:
         try:
             with _within_memory(path):
-                _detect(detector, path, options, is_one_of_several=len(paths) > 1)
+                _detect(detector, path, options)
         except (InputError, OSError) as error:
             if len(paths) == 1:
                 raise
@@ -121,9 +134,7 @@ def _threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _detect(
-    detector: Detector, path: Path | None, options: DemoOptions, is_one_of_several: bool = False
-) -> None:
+def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None:
     """No path: a simulated room."""
     if path is None:
         scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
@@ -138,29 +149,32 @@ def _detect(
         # Only better boxes suppress, so fainter ones change nothing above the threshold.
         boxes = detector.detect(scan, min(threshold, FAINTEST), options.passes, evidence)
     assert boxes.scores is not None
-    with claim_outputs(options.dump_dir, path, options.labels) as outputs:
+    found = with_points(boxes.take(boxes.scores > threshold), scan, detector.card.scale, path)
+    faint = boxes.take(boxes.scores <= threshold)
+    if only := known_classes(options.classes, detector.classes):
+        found, faint, truth = found.only(only), faint.only(only), truth and truth.only(only)
+
+    formats = options.formats_for(path)
+    with claim_outputs(options.dump_dir, path, formats, options.labels) as outputs:
         result = ScanResult(
             title=outputs.title,
             scan=scan,
-            found=boxes.take(boxes.scores > threshold),
-            faint=boxes.take(boxes.scores <= threshold),
+            found=found,
+            faint=faint,
             threshold=threshold,
             truth=truth,
             evidence=evidence,
             scale=detector.card.scale,
             source=outputs.source,
-            share=outputs.share if is_one_of_several else None,
+            only_classes=only or None,
         )
-        _write(outputs, result)
+        _write(outputs, formats, result)
 
 
-def _write(outputs: Outputs, result: ScanResult) -> None:
-    counts = Counter(result.found.labels).most_common()
-    log.info(
-        "%s: %s", result.title, ", ".join(f"{n} {name}" for name, n in counts) or "nothing found"
-    )
-    for format in FORMATS.values():
-        with outputs.writing(format.suffix) as draft:
-            format.write(draft, result)
-    first, *others = (format.suffix for format in FORMATS.values())
-    log.info("  wrote %s", ", ".join([str(outputs.file(first)), *others]))
+def _write(outputs: Outputs, formats: list[Format], result: ScanResult) -> None:
+    counts = ", ".join(f"{n} {name}" for name, n in Counter(result.found.labels).most_common())
+    log.info("%s: %s", result.title, counts or "nothing found")
+    for format in formats:
+        outputs.write(format, result)
+    names = (str(Path(format.subfolder, outputs.stem + format.suffix)) for format in formats)
+    log.info("  wrote %s in %s", ", ".join(names), outputs.path)

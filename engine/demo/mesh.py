@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import plyfile
 import torch
-from numpy.lib.recfunctions import unstructured_to_structured
 
 from ...utils.boxes import EDGES, corners
-from ...utils.drawing import class_colors
-from ...utils.files import atomic_write
+from ...utils.colors import class_colors
 from ...utils.transforms import transformed
+from .ply import write_ply
 from .result import ScanResult
 
 THICKNESS = 0.015
@@ -30,16 +28,7 @@ def write_wireframes(path: Path, result: ScanResult) -> None:
     if found.transform is not None:
         xyz = transformed(xyz, np.linalg.inv(found.transform))
 
-    palette = class_colors(found)
-    colors = np.reshape([palette[label] for label in found.labels], (-1, 3)) * 255
-    layout = np.dtype(
-        [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
-    )
-    vertices = unstructured_to_structured(
-        np.hstack([xyz, colors.repeat(8 * len(EDGES), 0)]), layout
-    )
-    faces = np.empty(len(xyz) // 8 * len(TRIANGLES), [("vertex_indices", "i4", 3)])
-    faces["vertex_indices"] = (np.arange(0, len(xyz), 8)[:, None, None] + TRIANGLES).reshape(-1, 3)
-    elements = map(plyfile.PlyElement.describe, (vertices, faces), ("vertex", "face"))
-    with atomic_write(path) as file:
-        plyfile.PlyData(list(elements)).write(file)
+    palette = class_colors(found.classes)
+    colors = np.array([palette[label] for label in found.labels], np.uint8).reshape(-1, 3)
+    faces = (np.arange(0, len(xyz), 8)[:, None, None] + TRIANGLES).reshape(-1, 3)
+    write_ply(path, xyz, colors.repeat(8 * len(EDGES), axis=0), faces)

@@ -2,63 +2,81 @@
 
 import os
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from ...scenes.labels.box_file import read_json
-from ...utils.files import atomic_write
+from ...scenes.scan_folder import scan_stem
+from ...utils.files import write_text
 from ...utils.outputs import OutputFolder
-from .formats import FORMATS
-
-SUFFIXES = tuple(format.suffix for format in FORMATS.values())
+from .formats import FORMATS, Format, format_named, title_of
+from .result import ScanResult
 
 
 class Outputs(NamedTuple):
-    folder: OutputFolder
+    path: Path
     stem: str
     title: str
-    source: str  # kept in the box file, to tell whose results these are
+    source: str  # tells whose results these are
 
-    def file(self, suffix: str) -> Path:
-        return self.folder.path / (self.stem + suffix)
-
-    def writing(self, suffix: str) -> AbstractContextManager[Path]:
-        return self.folder.writing(self.stem + suffix)
-
-    def share(self, name: str, content: bytes) -> str:
-        """The name gets the content's checksum, so that older results keep the file they need."""
-        name = f"{Path(name).stem}-{zlib.crc32(content):08x}{Path(name).suffix}"
-        file = self.folder.path / name
-        with self.folder.claim(name):
-            if not (file.is_file() and file.read_bytes() == content):
-                with self.folder.writing(name) as draft, atomic_write(draft) as stream:
-                    stream.write(content)
-        return name
+    def write(self, format: Format, result: ScanResult) -> None:
+        with _folder_of(self.path, format).writing(self.stem + format.suffix) as draft:
+            format.write(draft, result)
 
 
 @contextmanager
-def claim_outputs(path: Path, scan: Path | None, labels: Path | None = None) -> Iterator[Outputs]:
+def claim_outputs(
+    path: Path, scan: Path | None, formats: Sequence[Format], labels: Path | None = None
+) -> Iterator[Outputs]:
     """The scan's stem, or the first free one of stem-2, stem-3, … No scan: a simulated room."""
     if scan is None:
         stem, title, source, inputs = "simulated_room", "a simulated room", "simulated", set()
     else:
-        stem, title = scan.stem, os.fsencode(scan.name).decode(errors="replace")
+        stem, title = scan_stem(scan), title_of(scan)
         # A checksum tells scans of one name apart, without putting a private path in the file.
         source = f"{title} {zlib.crc32(os.fsencode(scan.resolve())):08x}"
         # A box file beside its scan counts as labels, even if it began as our detections.
         given = [labels, labels / f"{stem}.json"] if labels else []
-        inputs = {path.resolve() for path in (scan, scan.with_suffix(".json"), *given)}
+        inputs = {path.resolve() for path in (scan, scan.parent / f"{stem}.json", *given)}
+    folder = OutputFolder(path, "demo")
+    # The other formats number their objects as the box file does, so it always has a say.
+    needed = [FORMATS["json"], *formats]
+    known = [format_named(name, scan) for name in FORMATS]
 
     def suits(name: str) -> bool:
-        files = [path / (name + suffix) for suffix in SUFFIXES]
-        taken = {file.resolve() for file in files if file.exists()}
-        if not taken or taken & inputs:
-            return not taken
-        box_file = path / f"{name}.json"
-        return box_file.exists() and read_json(box_file).get("source") == source
+        files = {path / f.subfolder / (name + f.suffix) for f in needed}
+        if any(file.exists() and file.resolve() in inputs for file in files):
+            return False
+        if not all(_folder_of(path, f).may_replace(name + f.suffix) for f in needed):
+            return False
+        files = {path / f.subfolder / (name + f.suffix) for f in known}
+        return not any(map(Path.exists, files)) or _owner(folder, name) in (source, None)
 
-    folder = OutputFolder(path, "demo")
-    with folder.claim_free_stem(stem, SUFFIXES, suits) as name:
-        yield Outputs(folder, name, title, source)
+    with folder.claim_free_stem(stem, (), suits) as name:
+        write_text(_note_of(folder, name), source)
+        yield Outputs(path, name, title, source)
+
+
+def prepare_folders(path: Path, formats: Sequence[Format], classes: tuple[str, ...]) -> None:
+    for format in formats:
+        if format.prepare:
+            with (folder := _folder_of(path, format)).claim("settings"):
+                format.prepare(folder.path, classes)
+
+
+def _folder_of(path: Path, format: Format) -> OutputFolder:
+    return OutputFolder(path / format.subfolder, "demo")
+
+
+def _note_of(folder: OutputFolder, name: str) -> Path:
+    """Where the source of a name's results is noted, since they need not include a box file."""
+    return folder.private / f"{name}.source"
+
+
+def _owner(folder: OutputFolder, name: str) -> str | None:
+    box_file, note = folder.path / f"{name}.json", _note_of(folder, name)
+    if box_file.exists():
+        return str(read_json(box_file).get("source"))
+    return note.read_text("utf-8") if note.exists() else None

@@ -1,6 +1,6 @@
 """All that is known of one scan's result, which each format is written from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +8,6 @@ from ...scenes.scans import Scan
 from ...scenes.storeys import Storeys, find_storeys
 from ...utils.boxes import BoxSet
 from ..inference import TileEvidence
-
-# Writes a file once for a whole folder, given its name and content, and returns the name it got.
-Share = Callable[[str, bytes], str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +23,7 @@ class ScanResult:
     evidence: Sequence[TileEvidence] = ()
     scale: float = 1.0  # how many times larger than furniture the objects are
     source: str | None = None  # kept in the box file, to tell whose results these are
-    share: Share | None = None  # given if the scan is one of several that go into one folder
+    only_classes: tuple[str, ...] | None = None  # if the boxes of all others are left out
 
     @cached_property
     def storeys(self) -> Storeys:

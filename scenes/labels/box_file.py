@@ -3,6 +3,7 @@
 import json
 import math
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,19 @@ def parse_box_file(document: dict[str, Any], path: Path) -> BoxSet:
     )
 
 
-def write_box_file(path: Path, found: BoxSet, source: str | None = None) -> None:
-    """Write one box a line. With a transform, each also gets its corners in the scan's frame."""
+def write_box_file(
+    path: Path, found: BoxSet, source: str | None = None, classes: Sequence[str] | None = None
+) -> None:
+    """Write one box a line. With a transform, each also gets its corners in the scan's frame.
+
+    `classes` says that objects of any other class have been left out.
+    """
     boxes = np.array(found.boxes, dtype=np.float64).reshape(-1, 7)
     header = f'"format_version": {FORMAT_VERSION}'
     if source is not None:
         header += f',\n"source": {json.dumps(source)}'
+    if classes is not None:
+        header += f',\n"classes": {json.dumps(list(classes), ensure_ascii=False)}'
     if found.transform is not None:
         header += f',\n"transform": {json.dumps(found.transform.tolist())}'
         back = np.linalg.inv(found.transform)

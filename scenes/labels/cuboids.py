@@ -1,4 +1,4 @@
-"""Labels that other tools draw in a scan file's own coordinates, as upright boxes in ours."""
+"""Between upright boxes and the cuboids that other tools draw in a scan file's own coordinates."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ class Cuboid(NamedTuple):
     label: str
     center: np.ndarray  # (3,)
     edges: np.ndarray  # (3, 3), a row each for length, width and height
-    where: str  # its file and its place there, for messages
+    where: str = ""  # its file and its place there, for messages
 
 
 def upright_boxes(cuboids: Sequence[Cuboid], frame: np.ndarray) -> BoxSet:
@@ -33,6 +33,25 @@ def upright_boxes(cuboids: Sequence[Cuboid], frame: np.ndarray) -> BoxSet:
     ]
     labels = [cuboid.label for cuboid in cuboids]
     return BoxSet.named(np.array(boxes).reshape(-1, 7), labels, transform=frame)
+
+
+def cuboids_of(found: BoxSet) -> list[Cuboid]:
+    """The boxes in their scan's own coordinates and unit."""
+    back = np.eye(4) if found.transform is None else np.linalg.inv(found.transform)
+    return [
+        Cuboid(
+            box.label,
+            transformed(box.center, back),
+            box.size[:, None] * _axes(box.yaw) @ back[:3, :3].T,
+        )
+        for box in found
+    ]
+
+
+def _axes(yaw: float) -> np.ndarray:
+    """(3, 3), a row each for the directions of an upright box's length, width and height."""
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
 
 def _upright(edges: np.ndarray, where: str) -> list[float]:
@@ -49,6 +68,5 @@ def _upright(edges: np.ndarray, where: str) -> list[float]:
         )
     heading = edges[1 if steepness.argmax() == 0 else 0]
     yaw = math.atan2(heading[1], heading[0])
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    size = abs(edges @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])).sum(axis=0)
+    size = abs(edges @ _axes(yaw).T).sum(axis=0)
     return [*size, wrap_angle(yaw)]

@@ -1,18 +1,26 @@
 """labelCloud's JSON labels, in its formats centroid_abs, centroid_rel and vertices."""
 
+import json
 import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...utils.boxes import BoxSet
+from ...utils.boxes import SIDES_SWAPPED, BoxSet
+from ...utils.colors import class_colors
 from ...utils.errors import InputError
+from ...utils.files import write_text
 from .box_file import MAX_RADIANS, class_name, numbers, objects_under, read_json
-from .cuboids import Cuboid, upright_boxes
+from .cuboids import Cuboid, cuboids_of, upright_boxes
 
 SETTINGS_NAME = "_classes.json"
 _RADIANS_PER_UNIT = {"centroid_abs": math.pi / 180, "centroid_rel": 1.0}
+_WRITTEN = "centroid_abs"
+_SIDES = ("length", "width", "height")
 _OBJECT_KEYS = {"name", "centroid", "vertices"}
 
 
@@ -56,6 +64,58 @@ def read_settings(folders: list[Path]) -> dict[str, Any]:
     return {}
 
 
+def write_labelcloud(path: Path, found: BoxSet, scan_name: str) -> None:
+    """In the scan's own coordinates. labelCloud's arrow, along a box's length, shows its front."""
+    from scipy.spatial.transform import Rotation
+
+    objects = []
+    for label, center, edges, _ in cuboids_of(_front_first(found)):
+        size = np.linalg.norm(edges, axis=1)
+        # At a gimbal lock SciPy warns that other angles would do too.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            angles = Rotation.from_matrix(edges.T / size).as_euler("xyz", degrees=True)
+        objects.append(
+            {
+                "name": label,
+                "centroid": dict(zip("xyz", center.round(6).tolist(), strict=True)),
+                "dimensions": dict(zip(_SIDES, size.round(6).tolist(), strict=True)),
+                "rotations": dict(zip("xyz", (angles.round(6) % 360).tolist(), strict=True)),
+            }
+        )
+    write_text(path, json.dumps({"filename": scan_name, "objects": objects}, indent="\t"))
+
+
+def ensure_settings(folder: Path, classes: Sequence[str]) -> None:
+    """Give a folder the settings that our labels need. labelCloud edits them, so any there stay."""
+    path = folder / SETTINGS_NAME
+    if not path.exists():
+        colors = class_colors(classes)
+        entries = [
+            {"name": name, "id": n, "color": colors[name].hex} for n, name in enumerate(classes)
+        ]
+        settings = {
+            "classes": entries,
+            "default": 0,
+            "type": "object_detection",
+            "format": _WRITTEN,
+        }
+        write_text(path, json.dumps(settings, indent="\t"))
+    elif (theirs := read_settings([folder])["format"]) != _WRITTEN:
+        raise InputError(
+            f"{path} says that the labels there are {theirs}, and these are {_WRITTEN}. "
+            "Write them into another folder."
+        )
+
+
+def _front_first(found: BoxSet) -> BoxSet:
+    """The same boxes, each named so that its dx side points most nearly where its object faces."""
+    quarters = np.nan_to_num(np.round((found.facing - found.boxes[:, 6]) / (np.pi / 2)))
+    boxes = np.where(quarters[:, None] % 2 == 1, found.boxes[:, SIDES_SWAPPED], found.boxes)
+    boxes[:, 6] += quarters * np.pi / 2
+    boxes[:, 3:6] = boxes[:, 3:6].clip(min=1e-6)  # a side of no length has no direction
+    return replace(found, boxes=boxes)
+
+
 def _from_vertices(entry: dict[str, Any], where: str) -> tuple[np.ndarray, np.ndarray]:
     vertices = numbers(entry, "vertices", (8, 3), where)
     edges = vertices[[3, 1, 4]] - vertices[0]
@@ -75,7 +135,7 @@ def _from_centroid(
         return np.array([numbers(entry[key], name, (), f"{where}, {key}") for name in names])
 
     center, angles = triple("centroid"), triple("rotations")
-    size = triple("dimensions", ("length", "width", "height"))
+    size = triple("dimensions", _SIDES)
     if angles.any():
         if label_format not in _RADIANS_PER_UNIT:
             raise InputError(
