@@ -64,7 +64,7 @@ class Pyramid(Backbone):
             if place not in LEVEL_OF_PLACE:
                 raise InputError(f"--attention_after {place} is no layer. Use 1 to 6.")
             level = LEVEL_OF_PLACE[place]
-            self.attention[str(place)] = _build_block(config, widths[level], centres[level])
+            self.attention[str(place)] = build_block(config, widths[level], centres[level])
             if config.attention_gates:
                 self.gates[str(place)] = nn.Parameter(torch.zeros(1))
 
@@ -94,7 +94,7 @@ def _declared_needs(block: Part[nn.Module]) -> Sequence[str]:
     return needs
 
 
-def _build_block(config: Pyramid.Config, width: int, points: int) -> nn.Module:
+def build_block(config: Pyramid.Config, width: int, points: int) -> nn.Module:
     reduction, most = config.attention_reduction, min(width, points)
     if "reduction" in config.block_needs and not 1 <= reduction <= most:
         raise InputError(f"--attention_reduction {reduction} must be from 1 to {most}.")
