@@ -4,7 +4,8 @@
                                         [default_step] [default_run]
 
 Each side is a copy in a scratch folder, with its own compiled kernels, and is used only as users
-use it: through the scripts and `Detector`. Real scans need VOTELAB_SAMPLES.
+use it: through the scripts and `Detector`. Both have the commit's bundled weights, except in
+rows that say otherwise. Real scans need VOTELAB_SAMPLES.
 """
 
 import compileall
@@ -17,8 +18,8 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +44,7 @@ from votelab.engine.devices import uses_bfloat16
 from votelab.scenes.scans import read_points
 
 ROOMS = 300  # that are scored
+BUNDLED = "engine/bundled.safetensors"
 
 
 class Side(NamedTuple):
@@ -68,6 +70,7 @@ def export(commit: str, folder: Path) -> tuple[Side, Side]:
         if (ROOT / name).is_file():
             (copy := new.home / "votelab" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / name, copy)
+    shutil.copyfile(old.home / "votelab" / BUNDLED, new.home / "votelab" / BUNDLED)
     compileall.compile_dir(folder, quiet=1)  # as an installation does
     for side in sides:
         program = "import votelab.utils.errors as module; print(module.__file__)"
@@ -75,6 +78,17 @@ def export(commit: str, folder: Path) -> tuple[Side, Side]:
         if not Path(found).is_relative_to(side.home):
             sys.exit(f"The installed votelab at {found} hides the copy of {side.name}.")
     return sides
+
+
+@contextmanager
+def own_weights(sides: Sequence[Side]) -> Iterator[None]:
+    """Give the working tree its own bundled weights for a while."""
+    old, new = (side.home / "votelab" / BUNDLED for side in sides)
+    shutil.copyfile(ROOT / BUNDLED, new)
+    try:
+        yield
+    finally:
+        shutil.copyfile(old, new)
 
 
 def _git(*words: str) -> bytes:
@@ -103,11 +117,22 @@ def start_up(sides: Sequence[Side], folder: Path) -> None:
         shutil.rmtree(side.environment["NUMBA_CACHE_DIR"], ignore_errors=True)
     for name, turns in ("First run", 1), ("Later runs", 5):
         compare(name, sides, lambda side: side.run("demo.py", room).seconds, turns)
+    with own_weights(sides):
+        sides[1].run("demo.py", room)  # compiles
+        name = "Later runs, each with its own weights"
+        compare(name, sides, lambda side: side.run("demo.py", room).seconds, turns=3)
 
 
 def detection(sides: Sequence[Side], folder: Path) -> None:
     """`Detector` with the bundled weights, from an array to boxes, cleaning included."""
     heading(sides, "Detector, ms")
+    _time_detectors(sides, folder)
+    heading(sides, "Detector, each with its own weights, ms")
+    with own_weights(sides):
+        _time_detectors(sides, folder)
+
+
+def _time_detectors(sides: Sequence[Side], folder: Path) -> None:
     with ExitStack() as stack:
         command = [sys.executable, Path(__file__).with_name("time_detector.py")]
         start = partial(
@@ -145,13 +170,19 @@ def _scans() -> dict[str, list[np.ndarray]]:
     return scans | {"A floor of 16 rooms": [floor_of(scans["A room"][0], 4)]}
 
 
-def evaluation(sides: Sequence[Side], _: Path) -> None:
-    """The bundled weights, with the simulator and the report included."""
+def evaluation(sides: Sequence[Side], folder: Path) -> None:
+    """Scoring and the report, on rooms that the commit stored. Then with the simulator included."""
     heading(sides, "eval.py, s")
+    stored = "--dataset", "synthetic", "--data_dir", folder / "rooms"
+    sides[0].run("prepare.py", *stored, "--train_scenes", 1, "--val_scenes", ROOMS)
+
+    def scoring_time(data: Sequence[object], side: Side) -> float:
+        return side.run("eval.py", *data, "--val_scenes", ROOMS).seconds
+
     for side in sides:
         side.run("eval.py", "--val_scenes", 50)  # compiles
-    flags = "--val_scenes", ROOMS
-    compare(f"{ROOMS} simulated rooms", sides, lambda s: s.run("eval.py", *flags).seconds, turns=2)
+    compare(f"{ROOMS} stored rooms", sides, partial(scoring_time, stored), turns=2)
+    compare(f"{ROOMS} rooms of each side's simulator", sides, partial(scoring_time, ()), turns=2)
 
 
 def votenet_step(sides: Sequence[Side], folder: Path) -> None:
