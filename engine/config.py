@@ -33,14 +33,18 @@ class Schedule:
     """Scenes for each step, over all processes."""
     half_batch_epochs: int = 0
     """Epochs at the start that use half the batch size."""
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Literal["adam", "adamw", "muon"] = "adam"
     """muon is for the hidden matrices, with AdamW for the rest."""
     learning_rate: float = 0.001
     """The highest rate."""
     output_rate: float = 1.0
     """How many times faster the output layers learn, which new classes need."""
+    slow_parts: tuple[str, ...] = ()
+    """Parts of the network that learn at a tenth of the rate, such as backbone."""
     weight_decay: float = 0.0
-    """An L2 term inside adam; decoupled with muon."""
+    """An L2 term inside adam; decoupled with adamw and muon."""
+    clip_norm: float = 0.0
+    """The gradient is shortened to this norm, where it is longer. 0 leaves it as it is."""
     lr_schedule: Literal["steps", "cosine", "trapezoid"] = "steps"
     """cosine warms up, then falls to nothing at the last step. trapezoid holds the rate for a
     while before it falls in a straight line."""
@@ -67,7 +71,7 @@ class Schedule:
         require_at_least(1, self, "max_epoch", "scene_budget", "min_epochs", "batch_size")
         require_at_least(1, self, "bn_decay_step", "accumulate")
         require_at_least(0, self, "learning_rate", "output_rate", "weight_decay")
-        require_at_least(0, self, "half_batch_epochs")
+        require_at_least(0, self, "half_batch_epochs", "clip_norm")
         require_fractions(self, "bn_momentum", "bn_decay_rate")
         if self.lr_schedule == "steps" and len(self.lr_decay_steps) != len(self.lr_decay_rates):
             raise InputError("Give --lr_decay_rates one factor for each of --lr_decay_steps.")

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...models import DetectionModel
+from ...utils.errors import InputError
 from ..config import Schedule
 
 WARM_UP = 0.02  # of a cosine or trapezoid run
 DESCENT = 0.7  # of a trapezoid run
+SLOW = 0.1  # the share of the rate for --slow_parts
 
 
 class Muon(Optimizer):
@@ -71,26 +73,36 @@ def build_optimizers(
 ) -> list[Optimizer]:
     """A group's `rate`, where it has one, multiplies the schedule's learning rate."""
     roles, muon = network.parameter_roles(), schedule.optimizer == "muon"
-    hidden, outputs, rest = list[Tensor](), list[Tensor](), list[Tensor]()
+    slow = {p for part in parts_named(network, schedule, "slow_parts") for p in part.parameters()}
+    hidden: dict[float, list[Tensor]] = defaultdict(list)
+    rest: dict[float, list[Tensor]] = {1: []}
     for name, parameter in network.named_parameters():
-        if not parameter.requires_grad:
-            continue
-        if roles[name] == "output" and schedule.output_rate != 1:
-            outputs.append(parameter)
-        else:
-            (hidden if muon and roles[name] == "hidden" else rest).append(parameter)
-    groups: list[dict[str, Any]] = [
-        {"params": rest},
-        {"params": outputs, "rate": schedule.output_rate},
-    ]
-    groups = [group for group in groups if group["params"]]
+        if parameter.requires_grad:
+            rate = schedule.output_rate if roles[name] == "output" else 1
+            by_rate = hidden if muon and roles[name] == "hidden" else rest
+            by_rate.setdefault(rate * SLOW if parameter in slow else rate, []).append(parameter)
+    groups = [{"params": group, "rate": rate} for rate, group in rest.items() if group]
 
-    optimizers: list[Optimizer] = [Muon(hidden, schedule.weight_decay, bfloat16)] if hidden else []
+    optimizers: list[Optimizer] = []
+    for rate, matrices in hidden.items():
+        optimizers.append(Muon(matrices, schedule.weight_decay, bfloat16))
+        optimizers[-1].param_groups[0]["rate"] = rate
     if groups and muon:
         optimizers.append(torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True))
     elif groups:
-        optimizers.append(torch.optim.Adam(groups, weight_decay=schedule.weight_decay, fused=True))
+        adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
+        optimizers.append(adam(groups, weight_decay=schedule.weight_decay, fused=True))
     return optimizers
+
+
+def parts_named(network: nn.Module, schedule: Schedule, flag: str) -> list[nn.Module]:
+    """The parts that a flag lists. An inner one is named with dots, as backbone.down is."""
+    modules, names = dict(network.named_modules()), getattr(schedule, flag)
+    for name in names:
+        if name not in modules:
+            parts = ", ".join(dict(network.named_children()))
+            raise InputError(f"--{flag} {name} is no part of the network. It has {parts}.")
+    return [modules[name] for name in names]
 
 
 def learning_rate(schedule: Schedule, epochs_done: float) -> float:

@@ -12,10 +12,10 @@ from ...pointnet2 import BatchNorm, plain_layers
 from ...scenes.batches import Batch
 from ...utils.errors import InputError
 from .. import processes
-from ..config import TrainConfig
+from ..config import Schedule, TrainConfig
 from ..devices import autocast, uses_bfloat16
 from .capture import Captured
-from .optimizers import build_optimizers
+from .optimizers import build_optimizers, parts_named
 
 NORMS = BatchNorm, nn.modules.batchnorm._BatchNorm
 
@@ -26,9 +26,9 @@ class Step:
         self.device = next(network.parameters()).device
         self.bfloat16 = uses_bfloat16(config.precision, self.device)
         self.norms = [module for module in network.modules() if isinstance(module, NORMS)]
-        self.frozen = [*_freeze(network, schedule.freeze), *self.norms * schedule.freeze_norms]
+        self.frozen = [*_freeze(network, schedule), *self.norms * schedule.freeze_norms]
         self.optimizers = build_optimizers(network, schedule, self.bfloat16)
-        self.several = processes.count() > 1
+        self.several, self.clip_norm = processes.count() > 1, schedule.clip_norm
         for norm in self.norms:
             if isinstance(norm, BatchNorm):
                 norm.synchronised = self.several and schedule.sync_norm
@@ -63,7 +63,11 @@ class Step:
 
         totals = torch.stack(values).sum(dim=0)
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
-        probe = torch.stack([*torch._foreach_norm(gradients), self.statistics.sum(), totals.sum()])
+        norms = torch._foreach_norm(gradients)
+        probe = torch.stack([*norms, self.statistics.sum(), totals.sum()])
+        if self.clip_norm:
+            norm = torch.stack(norms).norm()
+            nn.utils.clip_grads_with_norm_(self.network.parameters(), self.clip_norm, norm, True)
         totals = torch.cat([totals, (~probe.isfinite().all())[None]])
         if self.several:
             distributed.all_reduce(totals)
@@ -91,17 +95,12 @@ class Step:
         return {name: term.detach() for name, term in terms.items()}
 
 
-def _freeze(network: nn.Module, names: Sequence[str]) -> list[nn.Module]:
-    """Stop these parts from learning. An inner one is named with dots, as backbone.down is."""
-    modules = dict(network.named_modules())
-    for name in names:
-        if name not in modules:
-            parts = ", ".join(dict(network.named_children()))
-            raise InputError(f"--freeze {name} is no part of the network. It has {parts}.")
-        modules[name].requires_grad_(False)
+def _freeze(network: nn.Module, schedule: Schedule) -> list[nn.Module]:
+    """Stop the parts that --freeze names from learning."""
+    parts = [part.requires_grad_(False) for part in parts_named(network, schedule, "freeze")]
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise InputError("--freeze leaves nothing to train. Leave a part out of it.")
-    return [modules[name] for name in names]
+    return parts
 
 
 def _in_one_tensor(buffers: Sequence[Tensor]) -> Tensor:
