@@ -9,7 +9,8 @@ from manual import blocks
 
 MAY_IMPORT = {
     "engine": {"models", "pointnet2", "scannet", "sunrgbd", "synthetic", "scenes"},
-    "models": {"pointnet2"},
+    "models": {"pointnet2", "sparse"},
+    "sparse": {"pointnet2"},
     **{source: {"scenes"} for source in ("scannet", "sunrgbd", "synthetic")},
     "scenes": set(),
     "pointnet2": set(),
