@@ -1,6 +1,6 @@
 """Time each scan reader against its library's bare read, and the whole of `load_scan`.
 
-    python benchmarks/readers.py --points 100000 10000000
+    python benchmarks/readers.py --points 1000000 --memory
 
 A bare read is the library's own call, up to (N, 3) arrays of coordinates and colours in memory.
 """
@@ -101,7 +101,7 @@ BARE: dict[str, Callable[[Path], object]] = {
 
 @dataclass(frozen=True)
 class Options:
-    points: tuple[int, ...] = (100_000, 10_000_000)
+    points: tuple[int, ...] = (1_000_000,)
     files: tuple[str, ...] = tuple(BARE)
     memory: bool = False
     """Also trace the peak that `load_scan` allocates, which takes as long again."""
@@ -119,9 +119,9 @@ def write(path: Path, xyz: np.ndarray, rgb: np.ndarray) -> ScanOptions:
 
 
 def best_milliseconds(call: Callable[..., object], *arguments: object) -> float:
-    """The fastest of up to 15 calls, or of as many as start within 2 s."""
+    """The fastest of up to 7 calls, or of as many as start within 1 s."""
     times: list[float] = []
-    while len(times) < 15 and sum(times) < 2:
+    while len(times) < 7 and sum(times) < 1:
         start = time.perf_counter()
         call(*arguments)
         times.append(time.perf_counter() - start)

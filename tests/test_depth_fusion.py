@@ -190,7 +190,7 @@ def test_a_bad_frame_is_refused_and_changes_nothing(frame, cause):
 
 
 def test_nothing_can_be_detected_before_a_surface_is_seen():
-    with pytest.raises(InputError, match="none of its 0 frames"):
+    with pytest.raises(InputError, match="None of the 0 frames"):
         load_scan(DepthFusion(CAMERA.intrinsics))
 
 

@@ -142,7 +142,13 @@ def test_tum_needs_no_listings_and_follows_a_header(originals, copy):
     for name in ("depth.txt", "rgb.txt"):
         (folder / name).unlink()
     rows = np.loadtxt(folder / "groundtruth.txt")[::-1, [0, 1, 2, 3, 7, 4, 5, 6]]
-    np.savetxt(folder / "groundtruth.txt", rows, "%.6f", header="T X Y Z QW QX QY QZ", comments="")
+    np.savetxt(
+        folder / "groundtruth.txt",
+        rows,
+        "%.6f",
+        header="Columns: T X Y Z QW QX QY QZ (SI)",
+        comments="",
+    )
     found, expected = read_points(folder), read_points(originals["TUM"])
     np.testing.assert_array_equal(
         np.c_[found.xyz, found.colors], np.c_[expected.xyz, expected.colors]
@@ -152,7 +158,7 @@ def test_tum_needs_no_listings_and_follows_a_header(originals, copy):
 def test_tum_takes_times_from_its_listing(originals, copy):
     folder = copy("TUM")
     files = sorted(folder.glob("depth/*"))
-    lines = [f"{file.stem} depth\\{index}.png\n" for index, file in enumerate(files)]
+    lines = [f"{float(file.stem):.18e} depth\\{index}.png\n" for index, file in enumerate(files)]
     (folder / "depth.txt").write_text("".join(lines))
     for index, file in enumerate(files):
         file.rename(file.with_stem(str(index)))
@@ -203,8 +209,12 @@ FAULTS = [
     ("TUM", lambda f: (f / "calibration.txt").write_text("525 525 320 240"), "80 x 60 image"),
     ("TUM", lambda f: (f / "groundtruth.txt").write_text("# nothing\n"), "holds no poses"),
     ("TUM", lambda f: (f / "groundtruth.txt").write_text("0 0 0 0 0 0 0 1"), "on one clock"),
-    ("TUM", lambda f: (f / "groundtruth.txt").write_text("\n0 0 0 0 0 0 1"), "line 2, .* tx ty"),
-    ("TUM", lambda f: (f / "groundtruth.txt").write_text("0 0 0 0 0 0 0 2"), "line 1, .*length"),
+    ("TUM", lambda f: (f / "groundtruth.txt").write_text("\n0 0 0 0 0 0 1"), "line 2 of .* tx ty"),
+    (
+        "TUM",
+        lambda f: (f / "groundtruth.txt").write_text("0 0 0 0 0 0 0 2"),
+        "line 1 of .*length 1",
+    ),
     ("TUM", lambda f: Image.new("I;16", (80, 60)).save(f / "depth/a.png"), "a.png has no time"),
 ]
 

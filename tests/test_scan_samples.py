@@ -187,3 +187,15 @@ def test_the_chairs_of_an_office_are_found_on_its_floor(detect, samples):
     chairs = found.boxes[(np.array(found.labels) == "chair") & (found.scores > 0.5)]
     assert len(chairs) >= 4
     assert np.abs(np.median(chairs[:, 2]) + 1.4 - 0.55) < 0.25
+
+
+def test_a_kitchens_twenty_frames_stand_as_its_reconstruction_does(samples):
+    fused = load_scan(samples / "scans/depth_sequence").xyz
+    whole = load_scan(samples / "scans/red_kitchen.laz").xyz
+
+    def table_height(xyz):
+        heights = xyz[:, 2] - np.quantile(xyz[:, 2], 0.02)
+        counts, edges = np.histogram(heights, np.arange(0.5, 1, 0.01))
+        return edges[counts.argmax()]
+
+    assert table_height(fused) == pytest.approx(table_height(whole), abs=0.03)

@@ -167,6 +167,8 @@ def test_a_column_of_dates_is_not_x(read, times, ids):
     cloud = read(table(*ids, 1_700_000_000 + times, XYZ, RGB))
     np.testing.assert_array_equal(cloud.xyz, XYZ)
     np.testing.assert_allclose(cloud.colors, RGB / 255, atol=1e-6)
+    with pytest.raises(InputError, match="lack x, y or z"):
+        read(table(*ids, 1_700_000_000 + times, XYZ[:, :2]))
 
 
 @pytest.mark.parametrize(

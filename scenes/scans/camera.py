@@ -40,9 +40,10 @@ def usual_scale(readings: np.ndarray, name: str) -> float:
 
 
 def read_intrinsics(
-    source: Matrix, height: int, width: int, flag: str = "--intrinsics"
+    source: Matrix, shape: tuple[int, ...], flag: str = "--intrinsics"
 ) -> np.ndarray:
-    """fx, fy, cx and cy, checked against the size of the image."""
+    """fx, fy, cx and cy, checked against the image's `shape`, which begins with its height."""
+    height, width = shape[:2]
     values, name = read_numbers(source, flag)
     camera = pinhole(values, name)
     if not is_centred(camera, height, width, within=0.2):

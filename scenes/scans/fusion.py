@@ -87,7 +87,7 @@ class DepthFusion:
             return False
         camera_to_world = read_pose(numbers, "The pose")
         metres = self._in_metres(np.asarray(depth))
-        fx, fy, cx, cy = read_intrinsics(self._intrinsics, *metres.shape, "The camera")
+        fx, fy, cx, cy = read_intrinsics(self._intrinsics, metres.shape, "The camera")
         step = max(1, round(math.sqrt(metres.size / SAMPLES)))
         samples = smooth_samples(metres, step, min(fx, fy))
 
@@ -122,7 +122,7 @@ class DepthFusion:
             rows, xyz = self._voxels.surfaces()
             if len(rows) == 0:
                 raise InputError(
-                    f"none of its {self.frames} frames shows a surface within {MAX_DEPTH:g} m. Add "
+                    f"None of the {self.frames} frames shows a surface within {MAX_DEPTH:g} m. Add "
                     "frames with readings, or give the pixel value of one metre with --depth_scale."
                 )
             # Smoothing draws the layers of a noisy surface together, so one of them is enough.
@@ -169,7 +169,7 @@ class DepthFusion:
             (fx, fy), (cx, cy) = zoom * depth_camera[:2], zoom * (depth_camera[2:] + 0.5) - 0.5
         else:
             fx, fy, cx, cy = read_intrinsics(
-                self._color_intrinsics, height, width, "The colour camera"
+                self._color_intrinsics, image.shape, "The colour camera"
             )
         u, v = np.rint(fx * x + cx).astype(int), np.rint(fy * y + cy).astype(int)
         pixels = image.take(v, axis=0, mode="clip").take(u, axis=1, mode="clip")
@@ -218,14 +218,14 @@ class DepthFusion:
     def _check_agreement(self) -> None:
         share = self._contradicted / max(self._tested, 1)
         message = (
-            f"frames do not line up: they see through {share:.0%} of each other's surfaces. Give "
-            "each frame its own camera-to-world pose, in metres, with x right, y down and z "
+            f"The frames do not line up: they see through {share:.0%} of each other's surfaces. "
+            "Give each frame its own camera-to-world pose, in metres, with x right, y down and z "
             "forward, and check --depth_scale and --intrinsics."
         )
         if share > MISALIGNED:
-            raise InputError(f"its {message}")
+            raise InputError(message)
         if share > DOUBTFUL:
-            logger.warning(f"Unless much has moved, the {message}")
+            logger.warning(f"{message} If much moved during the capture, all may be well.")
 
 
 def _numbers(matrix: Matrix | ArrayLike, name: str) -> np.ndarray:

@@ -21,9 +21,9 @@ GREY = 0.5
 
 
 class VoxelMap(NamedTuple):
-    """Room for C voxels. The first `count` rows are in use, in the order that they were seen."""
+    """Room for C voxels. The first `filled` rows are in use, in the order that they were seen."""
 
-    count: np.ndarray  # (1,), an array so that kernels can change it
+    filled: np.ndarray  # (1,), an array so that kernels can change it
     table: np.ndarray  # (2 C,) open-addressed by key: a voxel's row, or EMPTY
     keys: np.ndarray  # (C,)
     points: np.ndarray  # (C, 4) mean x, y, z, and the number of readings in the mean
@@ -34,7 +34,7 @@ class VoxelMap(NamedTuple):
     def with_room_for(cls, capacity: int) -> Self:
         """`capacity` is a power of two. All its memory is taken now, not as it fills."""
         return cls(
-            count=np.zeros(1, np.int64),
+            filled=np.zeros(1, np.int64),
             table=np.full(2 * capacity, EMPTY, np.int32),
             keys=np.full(capacity, 0, np.int64),
             points=np.full((capacity, 4), 0, np.float32),
@@ -44,7 +44,7 @@ class VoxelMap(NamedTuple):
 
     @property
     def used(self) -> int:
-        return int(self.count[0])
+        return int(self.filled[0])
 
     @property
     def capacity(self) -> int:
@@ -68,7 +68,7 @@ class VoxelMap(NamedTuple):
 
     def take(self, rows: np.ndarray, capacity: int) -> Self:
         taken = self.with_room_for(capacity)
-        taken.count[0] = len(rows)
+        taken.filled[0] = len(rows)
         for name in ("keys", "points", "colors", "evidence"):
             getattr(taken, name)[: len(rows)] = getattr(self, name)[rows]
         _index(taken.table, taken.keys, len(rows))
@@ -80,12 +80,12 @@ def add_points(
     voxels: VoxelMap, point_keys: np.ndarray, xyz: np.ndarray, rgb: np.ndarray, areas: np.ndarray
 ) -> None:
     """Average (N, 3) points into their voxels. `rgb` is (0, 3) or (N, 3), with NaN for none."""
-    count, table, keys, points, colors, evidence = voxels
+    filled, table, keys, points, colors, evidence = voxels
     for index in range(len(point_keys)):
         slot = find_slot(point_keys[index], keys, table)
         if table[slot] == EMPTY:
-            table[slot], keys[count[0]] = count[0], point_keys[index]
-            count[0] += 1
+            table[slot], keys[filled[0]] = filled[0], point_keys[index]
+            filled[0] += 1
         row = table[slot]
         if evidence[row] <= 0:
             points[row, 3] = colors[row, 3] = evidence[row] = 0

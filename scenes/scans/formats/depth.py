@@ -35,7 +35,7 @@ def from_depth(depth: np.ndarray, options: ScanOptions, name: str) -> Cloud:
             f"it is a depth image of {width} x {height} pixels, which needs its camera. "
             "Give the matrix with --intrinsics."
         )
-    fx, fy, cx, cy = read_intrinsics(options.intrinsics, height, width)
+    fx, fy, cx, cy = read_intrinsics(options.intrinsics, depth.shape)
 
     seen = has_reading(depth)
     readings = depth[seen]

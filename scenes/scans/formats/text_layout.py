@@ -113,17 +113,15 @@ def unnamed_columns(rows: list[list[str]], layout: Layout) -> tuple[int, ...]:
         if sum(layout.number(c) is not None or bool(MISSPELT.fullmatch(c)) for c in cells)
         > len(cells) / 4
     ]
-    if len(columns) < 3:
-        raise InputError(f"its rows, such as {rows[-1]}, lack x, y or z. Add that column.")
-    while len(columns) > 3:
+    while len(columns) >= 3:
         first, *next_three = ([layout.number(row[i]) or 0.0 for row in rows] for i in columns[:4])
         counts_up = len(first) > 5 and first == [first[0] + step for step in range(len(first))]
         # On a map, the northing is as large as the easting.
         is_date = median(first) > max(EPOCH, *(100 * abs(median(other)) for other in next_three))
-        if not (counts_up or is_date):
-            break
+        if not (is_date or (counts_up and len(columns) > 3)):
+            return tuple(columns[:MAX_COLUMNS])
         del columns[0]
-    return tuple(columns[:MAX_COLUMNS])
+    raise InputError(f"its rows, such as {rows[-1]}, lack x, y or z. Add that column.")
 
 
 def check_unknown_header(names: list[str], layout: Layout) -> None:

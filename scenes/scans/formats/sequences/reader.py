@@ -34,14 +34,14 @@ def read_sequence(folder: Path, options: ScanOptions) -> Cloud:
     camera = options.intrinsics or find_camera(folder, DEPTH_CAMERA)
     if camera is None:
         raise InputError(
-            f"its depth frames need their camera. Give --intrinsics a file with its fx fy cx cy, "
+            "its depth frames need their camera. Give --intrinsics a file with its fx fy cx cy, "
             f"which in this layout are often {recording.usual_camera}."
         )
     frames = _keyframes(_tracked(recording.frames, folder))
     with _naming(frames[0].depth):
         shape = read_depth_image(frames[0].depth, options).shape
     fusion = DepthFusion(
-        read_intrinsics(camera, *shape, "--intrinsics" if options.intrinsics else "the camera"),
+        read_intrinsics(camera, shape, "--intrinsics" if options.intrinsics else "the camera"),
         depth_scale=options.depth_scale or recording.depth_scale,
         color_intrinsics=_color_camera(folder, frames, options),
         max_points=options.max_points,

@@ -1,5 +1,6 @@
 """TUM RGB-D's layout, in which depth, colour and poses each have their own timestamps."""
 
+import math
 import re
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from ...camera import cells_by_line
 from .frames import COLOR_SUFFIXES, Frame, Recording, entries
 
 TRAJECTORY = "groundtruth.txt"
-COLUMNS = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")  # after the timestamp
+COLUMNS = ("timestamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 DEPTH_SCALE = 5000.0
 SIMULTANEOUS = 0.02  # seconds, as in the data set's own tools
 LONGEST_GAP = 0.2  # seconds between two poses, across which the camera's path can be interpolated
@@ -34,17 +36,19 @@ def _timed_images(folder: Path | None, listing: Path | None) -> tuple[np.ndarray
     """A folder's images in order of time, which is in their names unless a listing gives it."""
     files = {name: file for name, file in entries(folder).items() if name.endswith(COLOR_SUFFIXES)}
     listed = {}
-    for line in _text(listing).lower().splitlines() if listing else ():
-        if row := re.match(r"[\s\"]*(\d+(?:[.,]\d+)?)\W.*?([\w.-]+\.(?:png|jpe?g))", line):
-            listed[row[2]] = row[1].replace(",", ".")
-    stamps = [listed.get(name, file.stem) for name, file in files.items()]
-    for stamp, file in zip(stamps, files.values(), strict=True):
-        if not re.fullmatch(r"\d+(\.\d+)?", stamp):
+    for cells in cells_by_line(_text(listing)) if listing else ():
+        names = [re.split(r"[/\\]", cell)[-1] for cell in cells if cell.endswith(COLOR_SUFFIXES)]
+        if names and (stamps := list(filter(NUMBER.fullmatch, cells))):
+            listed[names[0]] = stamps[0]
+    timed = []
+    for name, file in files.items():
+        if not NUMBER.fullmatch(stamp := listed.get(name, file.stem)):
             raise InputError(
                 f"{file} has no timestamp. Name it by its time in seconds, or list it in "
                 f"{file.parent.name}.txt."
             )
-    timed = sorted(zip(map(float, stamps), files.values(), strict=True))
+        timed.append((float(stamp), file))
+    timed.sort()
     return np.array([time for time, _ in timed]), [file for _, file in timed]
 
 
@@ -75,46 +79,41 @@ def _poses_at(times: np.ndarray, file: Path) -> list[np.ndarray | None]:
 
 
 def _read_trajectory(file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """(T,) rising times and their (T, 7) `COLUMNS`. Rows that are not finite are left out."""
+    """(T,) rising times and their (T, 7) poses. Rows that are not finite are left out."""
     text, rows = _text(file), []
+    header = _header(text)
+    # Its other words are more columns if the rows are as wide, and otherwise prose.
+    known = [name for name in header if name in COLUMNS]
+    columns = {len(names): [names.index(name) for name in COLUMNS] for names in (known, header)}
+    how = f"Write each as {' '.join(COLUMNS)}, with a quaternion of length 1."
     for number, cells in enumerate(cells_by_line(text), 1):
-        numeric = [cell for cell in cells if re.fullmatch(r"[-+]?([\d.]+(e.+)?|nan|inf)", cell)]
-        if len(numeric) < 3:
+        if sum(NUMBER.fullmatch(cell) is not None for cell in cells) < 3:
             continue  # blank, a title or a header
         try:
-            row = np.array(cells, float).reshape(1 + len(COLUMNS))
+            row = [float(cells[column]) for column in columns.get(len(cells), ())]
         except ValueError:
-            row = None
-        if row is not None and not np.isfinite(row).all():
+            row = []
+        if not all(map(math.isfinite, row)):
             continue
-        if row is None:
-            raise _bad_row(file, f"line {number}, {' '.join(cells)[:80]!r},")
-        rows.append((number, *row))
+        if abs(math.hypot(*row[4:]) - 1) > 0.01:
+            line = " ".join(cells)[:100]
+            raise InputError(f"line {number} of {file.name}, {line!r}, is not a pose. {how}")
+        rows.append(row)
     if not rows:
-        raise InputError(f"{file.name} holds no poses. {_ROW_FORMAT}")
+        raise InputError(f"{file.name} holds no poses. {how}")
     table = np.array(rows)
-    lines, times, values = table[:, 0], table[:, 1], table[:, 2:][:, _column_order(text)]
-    if (is_bad := abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.01).any():
-        raise _bad_row(file, f"line {lines[is_bad][0]:.0f}, whose quaternion is not of length 1,")
-    times, firsts = np.unique(times, return_index=True)
-    return times, values[firsts]
+    times, firsts = np.unique(table[:, 0], return_index=True)
+    return times, table[firsts, 1:]
 
 
-_ROW_FORMAT = f"Write each as: timestamp {' '.join(COLUMNS)}"
-
-
-def _bad_row(file: Path, row: str) -> InputError:
-    return InputError(f"in {file.name}, {row} is not a pose. {_ROW_FORMAT}")
-
-
-def _column_order(text: str) -> list[int]:
-    """A header may put the columns in another order, as those that begin a quaternion with w."""
-    for line in text[:10_000].lower().splitlines():
-        names = re.findall(r"\b(?:q[xyzw]|[tp]?[xyz])\b", line.replace("_", ""))
-        names = [name if name[0] == "q" else f"t{name[-1]}" for name in names]
-        if sorted(names) == sorted(COLUMNS):
-            return [names.index(name) for name in COLUMNS]
-    return list(range(len(COLUMNS)))
+def _header(text: str) -> list[str]:
+    """A header may give another order, as where quaternions begin with w."""
+    for cells in cells_by_line(text[:10_000].replace("#", "").replace("_", "")):
+        names = [re.sub(r"^p?([xyz])$", r"t\1", cell) for cell in cells]
+        names = [re.sub(r"^(t|time.*|stamp)$", "timestamp", name) for name in names]
+        if set(COLUMNS) <= set(names):
+            return names
+    return list(COLUMNS)
 
 
 def _nearest(known: np.ndarray, times: np.ndarray) -> np.ndarray:
