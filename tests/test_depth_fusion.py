@@ -14,6 +14,7 @@ from depth_rooms import (
     random_pose,
     spoil,
 )
+from manual import blocks
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -213,3 +214,13 @@ def test_looking_meanwhile_from_another_thread_changes_nothing():
             fusion.add(CAMERA.millimetres(pose), pose)
     assert all(distance_to_surfaces(look.result().xyz).max() < 0.025 for look in looks)
     np.testing.assert_array_equal(fusion.cloud().xyz, fused().cloud().xyz)
+
+
+@pytest.mark.slow
+def test_the_manuals_example_runs():
+    names = {"frames": []}
+    for pose in look_around(4):
+        names["frames"] += [(Camera(640, 480, 585.0).millimetres(pose), pose, None)] * 25
+    exec(blocks("scans.md", "python")[-1], names)
+    assert names["found"].transform is None
+    assert np.median(distance_to_surfaces(names["points"])) < 0.005

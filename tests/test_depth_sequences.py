@@ -266,6 +266,7 @@ def test_the_demos_results_are_no_scans_but_a_users_files_of_those_names_are(tmp
         with OutputFolder(tmp_path, "demo").writing(f"ours{ending}") as draft:
             draft.write_text("?")
         (tmp_path / f"theirs{ending}").write_text("?")
+    (tmp_path / "edited.csv").write_text('\ufeff"id";"label";"score";"x"\n', "utf-8")
     assert [scan.name.partition(".")[0] for scan in scans_in(tmp_path)] == ["theirs"] * 4
 
 

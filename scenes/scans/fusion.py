@@ -18,22 +18,20 @@ from .camera import (
     read_pose,
     usual_scale,
 )
-from .cloud import Cloud, unit_colors
-from .depth_filter import CELL, free_space, smooth_samples
+from .cloud import Cloud
+from .depth_samples import MAX_DEPTH, sample_frame
 from .options import AXES, DEFAULTS, Matrix, as_path_or_numbers, is_positive, nearest_axis
 from .planes import find_patches, main_directions
 from .voxel_map import VOXEL, VoxelMap, add_points, carve
 
 logger = logging.getLogger(__name__)
 
-MAX_DEPTH = 8.0  # metres; beyond it, a depth camera's noise is as large as furniture
 MAX_TRAVEL = 500.0  # metres from the first camera
-SAMPLES = 80_000  # pixels of a frame, which put several in each voxel of a surface 3 m away
 FIRST_CAPACITY = 1 << 20  # voxels, which hold a large room
 CARVED = 1 << 19  # voxels that one frame is compared with; a larger map takes its turns
 # Shares of the voxels in view that frames see through. With good poses it is under a hundredth.
 DOUBTFUL, MISALIGNED = 0.1, 0.25
-LEANING = math.cos(math.radians(15))
+LEANING = math.cos(math.radians(15))  # up is too far from the world's axes to be levelled from one
 
 
 class DepthFusion:
@@ -87,30 +85,20 @@ class DepthFusion:
             return False
         camera_to_world = read_pose(numbers, "The pose")
         metres = self._in_metres(np.asarray(depth))
-        fx, fy, cx, cy = read_intrinsics(self._intrinsics, metres.shape, "The camera")
-        step = max(1, round(math.sqrt(metres.size / SAMPLES)))
-        samples = smooth_samples(metres, step, min(fx, fy))
-
-        # A sample's ray is (x, y, 1) in the camera's frame.
-        x = ((np.arange(0, metres.shape[1], step) - cx) / fx).astype(np.float32)
-        y = ((np.arange(0, metres.shape[0], step) - cy) / fy).astype(np.float32)
-        is_used = (samples > 0) & (samples < MAX_DEPTH)
-        z = samples[is_used]
-        seen = np.stack([(x * samples)[is_used], (y[:, None] * samples)[is_used], z])  # (3, N)
-        areas = np.square(z) * np.float32((step / VOXEL) ** 2 / (fx * fy))
+        camera = read_intrinsics(self._intrinsics, metres.shape, "The camera")
+        samples = sample_frame(metres, camera)
         rgb = np.empty((0, 3), np.float32)
         if color is not None:
-            camera = np.array([fx, fy, cx, cy])
-            rgb = self._colors(np.asarray(color), x, y, is_used, camera, metres.shape)
-        to_cells = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, step * CELL]]) / (step * CELL)
-        free = free_space(samples)
+            image = np.asarray(color)
+            rgb = samples.colors(image, self._color_camera(image, camera, metres.shape))
 
         with self._lock:
             rotation, position = camera_to_world[:3, :3], self._place(camera_to_world[:3, 3])
-            self._make_room(len(z))
-            self._carve(to_cells @ np.linalg.inv(rotation) @ np.c_[np.eye(3), -position], free)
-            xyz = seen.T @ rotation.T.astype(np.float32) + position.astype(np.float32)
-            add_points(self._voxels, voxel_keys(xyz, np.zeros(3), VOXEL), xyz, rgb, areas)
+            self._make_room(len(samples.xyz))
+            to_camera = np.linalg.inv(rotation) @ np.c_[np.eye(3), -position]
+            self._carve(samples.to_free @ to_camera, samples.free)
+            xyz = samples.xyz @ rotation.T.astype(np.float32) + position.astype(np.float32)
+            add_points(self._voxels, voxel_keys(xyz, np.zeros(3), VOXEL), xyz, rgb, samples.areas)
             self._rotations += rotation
             self.frames += 1
         return True
@@ -133,12 +121,8 @@ class DepthFusion:
     def _in_metres(self, depth: np.ndarray) -> np.ndarray:
         """(H, W) float32, with 0 for no reading."""
         image = depth.squeeze()
-        if (
-            image.ndim != 2
-            or image.size == 0
-            or image.dtype.kind not in "fiu"
-            or image.itemsize < 2
-        ):
+        has_16_bits = image.dtype.kind in "fiu" and image.itemsize > 1
+        if image.ndim != 2 or image.size == 0 or not has_16_bits:
             raise InputError(
                 f"The depth is {depth.dtype} of shape {depth.shape}. "
                 "Give an (H, W) image of 16-bit integers or floats."
@@ -150,34 +134,17 @@ class DepthFusion:
         metres = np.zeros(image.shape, np.float32)
         return np.divide(image, np.float32(scale or 1), out=metres, where=seen, dtype=np.float32)
 
-    def _colors(
-        self,
-        image: np.ndarray,
-        x: np.ndarray,
-        y: np.ndarray,
-        is_used: np.ndarray,
-        depth_camera: np.ndarray,
-        depth_shape: tuple[int, ...],
+    def _color_camera(
+        self, image: np.ndarray, depth_camera: np.ndarray, depth_shape: tuple[int, ...]
     ) -> np.ndarray:
-        """(N, 3) colours along the rays in use, with NaN for those outside the image."""
-        fault = f"The colour is {image.dtype} of shape {image.shape}. Give an (h, w, 3) RGB image"
         if image.shape[2:] not in ((3,), (4,)) or image.size == 0 or image.dtype.kind not in "fiu":
-            raise InputError(f"{fault}.")
-        height, width = image.shape[:2]
-        if self._color_intrinsics is None:
-            zoom = np.array([width / depth_shape[1], height / depth_shape[0]])
-            (fx, fy), (cx, cy) = zoom * depth_camera[:2], zoom * (depth_camera[2:] + 0.5) - 0.5
-        else:
-            fx, fy, cx, cy = read_intrinsics(
-                self._color_intrinsics, image.shape, "The colour camera"
+            raise InputError(
+                f"The colour is {image.dtype} of shape {image.shape}. Give an (h, w, 3) RGB image."
             )
-        u, v = np.rint(fx * x + cx).astype(int), np.rint(fy * y + cy).astype(int)
-        pixels = image.take(v, axis=0, mode="clip").take(u, axis=1, mode="clip")
-        colors = unit_colors(pixels.reshape(is_used.size, -1).compress(is_used.ravel(), 0)[:, :3])
-        if colors is None:
-            raise InputError(f"{fault}, from 0 to 1 or of 8 or 16 bits.")
-        colors[(((v < 0) | (v >= height))[:, None] | (u < 0) | (u >= width))[is_used]] = np.nan
-        return np.ascontiguousarray(colors)
+        if self._color_intrinsics is not None:
+            return read_intrinsics(self._color_intrinsics, image.shape, "The colour camera")
+        zoom = np.divide(image.shape[:2], depth_shape)[::-1]
+        return np.r_[zoom * depth_camera[:2], zoom * (depth_camera[2:] + 0.5) - 0.5]
 
     def _place(self, camera: np.ndarray) -> np.ndarray:
         """A camera's position in the map."""

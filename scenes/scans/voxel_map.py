@@ -79,7 +79,10 @@ class VoxelMap(NamedTuple):
 def add_points(
     voxels: VoxelMap, point_keys: np.ndarray, xyz: np.ndarray, rgb: np.ndarray, areas: np.ndarray
 ) -> None:
-    """Average (N, 3) points into their voxels. `rgb` is (0, 3) or (N, 3), with NaN for none."""
+    """Average (N, 3) points, which cover `areas` in square metres, into their voxels.
+
+    `rgb` is (0, 3) for no colours, or (N, 3) with NaN where there is none.
+    """
     filled, table, keys, points, colors, evidence = voxels
     for index in range(len(point_keys)):
         slot = find_slot(point_keys[index], keys, table)
@@ -89,7 +92,7 @@ def add_points(
         row = table[slot]
         if evidence[row] <= 0:
             points[row, 3] = colors[row, 3] = evidence[row] = 0
-        evidence[row] = min(evidence[row] + areas[index], MOST_EVIDENCE)
+        evidence[row] = min(evidence[row] + areas[index] / VOXEL**2, MOST_EVIDENCE)
         _add_to_mean(points, row, xyz, index)
         if len(rgb) and not np.isnan(rgb[index, 0]):
             _add_to_mean(colors, row, rgb, index)

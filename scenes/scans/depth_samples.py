@@ -1,14 +1,59 @@
 """What can be trusted in one depth image: its surfaces, and the free space in front of them."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
+from ...utils.errors import InputError
 from ...utils.jit import compiled
+from .cloud import unit_colors
 
+MAX_DEPTH = 8.0  # metres; beyond it, a depth camera's noise is as large as furniture
+SAMPLES = 80_000  # pixels of a frame, which lie about a centimetre apart 3 m away
 NOISE = 0.02  # of the depth; a sensor's noise stays within it
 STEEPEST = 8.0  # a surface's slope away from the camera, which is 83 degrees
 CELL = 4  # samples along each side of a pixel of `free_space`
 # A surface may be this much nearer than it was measured, through noise and errors in the pose.
 SLACK_METRES, SLACK_SHARE = 0.05, 0.03
+
+
+class Samples(NamedTuple):
+    """An (h, w) grid of a frame's pixels, of which N lie on a surface."""
+
+    x: np.ndarray  # (w,); a sample's ray is (x, y, 1) in the camera's frame
+    y: np.ndarray  # (h,)
+    is_surface: np.ndarray  # (h, w)
+    xyz: np.ndarray  # (N, 3) float32, in the camera's frame
+    areas: np.ndarray  # (N,) the square metres that each covers
+    free: np.ndarray  # the coarse image of `free_space`
+    to_free: np.ndarray  # (3, 3), the camera matrix of that image
+
+    def colors(self, image: np.ndarray, camera: np.ndarray) -> np.ndarray:
+        """(N, 3) from an image and its fx, fy, cx, cy, with NaN for the points outside it."""
+        (height, width, channels), (fx, fy, cx, cy) = image.shape, camera
+        u, v = np.rint(fx * self.x + cx).astype(int), np.rint(fy * self.y + cy).astype(int)
+        pixels = image.take(v, axis=0, mode="clip").take(u, axis=1, mode="clip")
+        pixels = pixels.reshape(-1, channels).compress(self.is_surface.ravel(), axis=0)
+        if (colors := unit_colors(pixels[:, :3])) is None:
+            raise InputError("The colour is out of range. Give it from 0 to 1, or in 8 or 16 bits.")
+        is_outside = ((v < 0) | (v >= height))[:, None] | (u < 0) | (u >= width)
+        colors[is_outside[self.is_surface]] = np.nan
+        return np.ascontiguousarray(colors)
+
+
+def sample_frame(depth: np.ndarray, camera: np.ndarray) -> Samples:
+    """From (H, W) float32 metres, with 0 for no reading, and fx, fy, cx, cy."""
+    (height, width), (fx, fy, cx, cy) = depth.shape, camera
+    step = max(1, round(math.sqrt(depth.size / SAMPLES)))
+    z = smooth_samples(depth, step, min(fx, fy))
+    x = ((np.arange(0, width, step) - cx) / fx).astype(np.float32)
+    y = ((np.arange(0, height, step) - cy) / fy).astype(np.float32)
+    is_surface = (z > 0) & (z < MAX_DEPTH)
+    xyz = np.stack([values[is_surface] for values in (x * z, y[:, None] * z, z)]).T
+    areas = np.square(xyz[:, 2]) * np.float32(step**2 / (fx * fy))
+    to_free = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, step * CELL]]) / (step * CELL)
+    return Samples(x, y, is_surface, xyz, areas, free_space(z), to_free)
 
 
 def smooth_samples(depth: np.ndarray, step: int, focal: float) -> np.ndarray:
