@@ -8,6 +8,7 @@ import plyfile
 import pytest
 import torch
 from commands import call, rooms_with, write_rooms
+from depth_rooms import Camera, distance_to_surfaces, look_around, write_7_scenes
 
 from votelab.engine.checkpoints import read_checkpoint, write_weights
 from votelab.engine.demo.formats import FORMATS
@@ -124,6 +125,16 @@ def test_the_camera_among_its_depth_images_is_no_scan(tmp_path):
     (tmp_path / "camera.txt").write_text("60 60 40 30")
     call("demo", tmp_path, "--intrinsics", tmp_path / "camera.txt", "--dump_dir", tmp_path / "out")
     assert [name for name in names_in(tmp_path / "out") if "json" in name] == ["wall.json"]
+
+
+def test_a_folder_of_depth_frames_with_poses_is_one_scan(tmp_path):
+    (frames := tmp_path / "kitchen.v2").mkdir()
+    write_7_scenes(frames, Camera(80, 60, 70), look_around(6))
+    flags = ("--intrinsics", frames / "camera-intrinsics.txt", "--formats", "json,points")
+    call("demo", frames, *flags, "--dump_dir", tmp_path / "out")
+    assert names_in(tmp_path / "out") == ["kitchen.v2.json", "kitchen.v2.points.ply"]
+    vertex = plyfile.PlyData.read(tmp_path / "out/kitchen.v2.points.ply")["vertex"]
+    assert np.median(distance_to_surfaces(np.stack([vertex[axis] for axis in "xyz"], 1))) < 0.01
 
 
 def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_path):

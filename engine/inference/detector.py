@@ -1,7 +1,7 @@
 """Points in, boxes out."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,9 +12,11 @@ import torch
 
 from ...models import DetectionModel
 from ...pointnet2 import Backend
-from ...scenes.scans import Scan, ScanOptions, load_scan
+from ...scenes.scans import DepthFusion, Scan, ScanOptions, load_scan
+from ...scenes.segmenter import detached, with_points
 from ...scenes.tiles import split_into_tiles
 from ...utils.boxes import BoxSet
+from ...utils.class_names import known_classes
 from ...utils.errors import InputError
 from ...utils.nms import Suppression
 from ..checkpoints import Card, read_checkpoint, restore
@@ -24,7 +26,7 @@ from .postprocessing import PostProcessing
 from .predictor import Predictor, TileEvidence
 from .views import views_of
 
-Points = np.ndarray | torch.Tensor | str | os.PathLike[str]
+Points = np.ndarray | torch.Tensor | DepthFusion | str | os.PathLike[str]
 
 # A chair under a table shares little of its volume. Two labels on one object share most of it.
 ONE_BOX_AN_OBJECT = Suppression(across_classes=0.5)
@@ -68,6 +70,7 @@ class Detector(Predictor):
         *,
         conf_thresh: float | None = ...,
         passes: int = ...,
+        classes: Sequence[str] | None = ...,
     ) -> BoxSet: ...
 
     @overload
@@ -78,6 +81,7 @@ class Detector(Predictor):
         *,
         conf_thresh: float | None = ...,
         passes: int = ...,
+        classes: Sequence[str] | None = ...,
     ) -> list[BoxSet]: ...
 
     def __call__(
@@ -87,22 +91,36 @@ class Detector(Predictor):
         *,
         conf_thresh: float | None = None,
         passes: int = 1,
+        classes: Sequence[str] | None = None,
     ) -> BoxSet | list[BoxSet]:
-        """Detect in an (N, 3+) array or tensor, in a file, or in each of a list of them.
+        """Detect in an (N, 3+) array or tensor, a file, fused depth frames, or a list of them.
 
         Boxes come best first, in metres with z up. Where the scan is in another frame, the result's
         `transform` leads from it to the boxes'. Several `passes` fuse as many samplings and turns.
+        `classes` keeps only the objects of those classes.
         """
         if isinstance(scan, list | tuple):
-            return [self(one, options, conf_thresh=conf_thresh, passes=passes) for one in scan]
+            options.check_pose_for(len(scan))
+            return [
+                self(one, options, conf_thresh=conf_thresh, passes=passes, classes=classes)
+                for one in scan
+            ]
+        if classes is not None:
+            classes = known_classes(
+                [classes] if isinstance(classes, str) else list(classes), self.classes
+            )
         threshold = self._threshold(conf_thresh, passes)
         judge = self._judge(min(threshold, FAINTEST_JUDGED))
         read = self._read(scan, options, judge)
         # The first pose that is judged is the assumed one, and nearly always the right one.
         if self._is_bundled and passes == 1 and (found := judge.found_in(read)) is not None:
             assert found.scores is not None
-            return replace(found.take(found.scores > threshold), transform=read.transform)
-        return self.detect(read, threshold, passes)
+            found = replace(found.take(found.scores > threshold), transform=read.transform)
+        else:
+            found = self.detect(read, threshold, passes)
+        path = Path(scan).absolute() if isinstance(scan, str | os.PathLike) else None
+        found = with_points(found, read, self.card.scale, path)
+        return found if classes is None else found.only(classes)
 
     def read(self, source: Points, options: ScanOptions) -> Scan:
         return self._read(source, options, self._judge(FAINTEST_JUDGED))
@@ -119,11 +137,12 @@ class Detector(Predictor):
         if isinstance(source, torch.Tensor):
             source = source.detach().cpu()
             source = (source.float() if source.dtype == torch.bfloat16 else source).numpy()
-        if not isinstance(source, np.ndarray | str | os.PathLike):
+        if not isinstance(source, np.ndarray | DepthFusion | str | os.PathLike):
             raise InputError(f"A scan is an array, a tensor or a file name, not {source!r:.40}.")
-        readable = source if isinstance(source, np.ndarray) else Path(source)
+        readable = source if isinstance(source, np.ndarray | DepthFusion) else Path(source)
         scale = self.card.scale
-        return load_scan(readable, options, scale=scale, judge=judge if scale == 1 else None)
+        scan = load_scan(readable, options, scale=scale, judge=judge if scale == 1 else None)
+        return detached(scan, source) if isinstance(source, np.ndarray) else scan
 
     def _threshold(self, conf_thresh: float | None, passes: int) -> float:
         threshold = self.card.conf_thresh if conf_thresh is None else conf_thresh
@@ -150,7 +169,7 @@ class Detector(Predictor):
         tiles = split_into_tiles(scan.xyz, self.card.scale)
         views = [views_of(self.card, scan.xyz, scan.colors, [t], range(passes)) for t in tiles]
         found = self.locate_in_tiles(views, steps, passes, evidence)
-        return replace(found, transform=scan.transform)
+        return with_points(replace(found, transform=scan.transform), scan, self.card.scale)
 
 
 @cache
