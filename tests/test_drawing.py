@@ -99,8 +99,8 @@ def test_true_boxes_are_counted_by_outcome(words):
 
 
 def test_captions_that_find_no_room_are_owned_up_to(words):
-    draw_scene(FLOOR, None, boxes_at(*[("chair", 2, 2, 0.5)] * 600))
-    assert "600 chair" in words and any(text.startswith("No room for") for text in words)
+    draw_scene(FLOOR, None, boxes_at(*[("chair", 2, 2, 0.5)] * 100))
+    assert "100 chair" in words and any(text.startswith("No room for") for text in words)
 
 
 @pytest.mark.parametrize("label", ["pallet", "椅子 é\n$^$", "\udcff", "long " * 500])
@@ -125,11 +125,13 @@ def test_the_scale_bar_is_as_long_as_it_says(factor):
     assert f"{metres:.0e}"[0] in "125"
 
 
-def test_a_large_floor_gets_a_larger_picture_up_to_a_limit():
+def test_a_large_or_crowded_floor_gets_a_larger_picture_up_to_a_limit():
     def width(factor, scale=1):
         return next(draw_storeys(FLOOR * (factor, 1, 1), None, [], scale=scale)).plan.width
 
     assert width(1) == width(10, scale=10) < width(10) / 2.5
+    crowd = [Outline(np.array([2, 2, 0.5, 1, 1, 1, 0]), np.nan, RED, "1")] * 100
+    assert next(draw_storeys(FLOOR, None, crowd)).plan.width > 1.5 * width(1)
     assert width(1000) == LARGEST_SIDE + 2 * MARGIN
 
 

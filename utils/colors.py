@@ -31,6 +31,8 @@ _COMMON = {
     "picture": "#c9a400", "desk": "#7a1745", "counter": "#1b2f8f", "curtain": "#76850a",
     "garbagebin": "#0b5d4b", "refrigerator": "#b57be8", "sink": "#f4776f", "toilet": "#5c17a8",
     "bathtub": "#2a7b8e", "showercurtain": "#74b816", "nightstand": "#14b88f", "dresser": "#b8470b",
+    "board": "#52607a", "screen": "#a3129b", "lamp": "#dba05a", "radiator": "#b5647f",
+    "plant": "#2f7010", "stool": "#74a3f5",
 }  # fmt: skip
 
 

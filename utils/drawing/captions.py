@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 CELL = 3  # pixels; places are chosen on a grid of these
-REACHES = (45, 130, 330)  # pixels from its box: a caption is looked for near it first
+REACHES = (45, 110, 200)  # pixels from its box: a caption is looked for near it first
 # What a place costs, in pixels of distance from its box.
-OVER_CLUTTER, ACROSS_CAPTION, ACROSS_BOX = 90, 400, 0.7
-TRIED = 48  # of the cheapest places, whose lines to the box are then traced
+OVER_CLUTTER, ACROSS_BOX = 90, 0.7
+TRACED = 64  # places whose lines to the box are traced: the cheapest, and a spread of the rest
 
 
 class Place(NamedTuple):
@@ -46,26 +46,33 @@ class Captions:
 
     def place(self, footprint: np.ndarray, size: tuple[int, int]) -> Place | None:
         """Take the best free place near a (4, 2) footprint. None if there is no room."""
-        for reach in REACHES:
-            corners, costs = self._free_places(footprint, size, reach)
-            if len(corners):
-                break
-        else:
-            return None
+        places = (self._place_within(reach, footprint, size) for reach in REACHES)
+        return next(filter(None, places), None)
+
+    def _place_within(
+        self, reach: int, footprint: np.ndarray, size: tuple[int, int]
+    ) -> Place | None:
+        corners, costs = self._free_places(footprint, size, reach)
         ends = _nearest_on(footprint, corners + np.divide(size, 2))
         starts = ends.clip(corners, corners + size)
         lengths = np.linalg.norm(ends - starts, axis=1)
         # Of places that touch the box, the one nearest its middle is most plainly its own.
         off_centre = np.linalg.norm(corners + np.divide(size, 2) - footprint.mean(axis=0), axis=1)
         costs = costs + lengths + 0.15 * off_centre
-        few = costs.argsort(kind="stable")[:TRIED]
+        near = np.flatnonzero(lengths <= reach)
+        if not len(near):
+            return None
+        ranks = np.geomspace(1, len(near), TRACED).round().astype(int) - 1
+        few = near[costs[near].argsort(kind="stable")[ranks]]
 
         steps = np.linspace(0, 1, int(lengths[few].max()) + 2)[:, None, None]
         lines = starts[few] + steps * (ends[few] - starts[few])  # (steps, few, 2)
         cells = self._cells(lines)
-        crossings = ACROSS_CAPTION * self.captions[cells].any(axis=0)
-        crossings = crossings + ACROSS_BOX * lengths[few] * self.boxes[cells].mean(axis=0)
-        choice = (costs[few] + crossings).argmin()
+        costs = costs[few] + ACROSS_BOX * lengths[few] * self.boxes[cells].mean(axis=0)
+        allowed = ~self.captions[cells].any(axis=0)
+        if not allowed.any():
+            return None
+        choice = np.where(allowed, costs, np.inf).argmin()
         left, top = corners[few[choice]].tolist()
         self.reserve(left, top, left + size[0] + 2, top + size[1] + 2)
         self.keep_clear(lines[:, choice])

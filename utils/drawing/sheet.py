@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from ..boxes import BoxSet
-from ..class_names import extended
 from ..colors import Color, class_colors
 from ..outcomes import mark
 from .lettering import WHITE, lettered, shortened
@@ -17,6 +17,14 @@ from .views import SIDE, StoreyViews, draw_storeys
 BORDER, GAP = 16, 8  # pixels
 RULE = Color(210, 214, 220)
 WIDEST_PAIR = 2400  # pixels; wider views go one under the other
+
+
+class Entry(NamedTuple):
+    """A box, and what the legend counts it as."""
+
+    outline: Outline
+    label: str | None
+    mark: str | None = None
 
 
 def draw_scene(
@@ -31,7 +39,13 @@ def draw_scene(
     scale: float = 1.0,
 ) -> Image.Image:
     """Boxes have their class's colour. Beside detections, true boxes are dashed."""
-    outlines, legends = _outlines(found, truth)
+    given = [boxes for boxes in (found, truth) if boxes is not None]
+    palette = class_colors(*(boxes.classes for boxes in given))
+    if found is not None and truth is not None:
+        entries = list(_compared(found, truth, palette))
+    else:
+        entries = [entry for boxes in given for entry in _plain(boxes, palette)]
+    outlines = [entry.outline for entry in entries]
     storeys = list(draw_storeys(xyz, colors, outlines, storey_cuts, scale=scale))
     views = [_views(storey) for storey in storeys]
     width = max(SIDE, *(view.width for pair in views for view in pair))
@@ -41,75 +55,49 @@ def draw_scene(
     rows = [lettered(shortened(title, width // 12), 22)]
     for storey, pair in zip(storeys, views, strict=True):
         name = storey_names[storey.storey] if storey_names else ""
-        entries = [(*legends[row], outlines[row].color) for row in storey.rows]
-        left_out = sum(bool(outlines[row].caption) for row in storey.rows) - len(storey.captions)
-        rows.append(Image.new("RGB", (width, 1), RULE))
-        rows += [*_legend(name, entries, left_out, width), *pair]
+        legend = _legend(name, [entries[row] for row in storey.rows], len(storey.captions), width)
+        rows += [Image.new("RGB", (width, 1), RULE), *legend, *pair]
     return _stacked(rows)
 
 
-def _outlines(
-    found: BoxSet | None, truth: BoxSet | None
-) -> tuple[list[Outline], list[tuple[str, str]]]:
-    """Each with what it counts as in the legend: a class, a mark, both or neither."""
-    shown = found if found is not None else truth
-    if shown is None:
-        return [], []
-    classes = extended(shown.classes, truth.classes if truth else ())
-    palette = class_colors(shown.classes, truth.classes if truth else ())
-    outlines = [
-        Outline(box, facing, palette[label], shortened(label) + score)
-        for box, facing, label, score in zip(
-            shown.boxes, shown.facing, shown.labels, _scores(shown), strict=True
-        )
+def _plain(boxes: BoxSet, palette: dict[str, Color]) -> list[Entry]:
+    scores = [""] * len(boxes) if boxes.scores is None else [f" {s:.2f}" for s in boxes.scores]
+    rows = zip(boxes.boxes, boxes.facing, boxes.labels, scores, strict=True)
+    return [
+        Entry(Outline(box, facing, palette[label], shortened(label) + score), label)
+        for box, facing, label, score in rows
     ]
-    if found is None or truth is None:
-        return outlines, [(label, "") for label in shown.labels]
 
-    truth = truth.with_classes(classes)
+
+def _compared(found: BoxSet, truth: BoxSet, palette: dict[str, Color]) -> Iterator[Entry]:
+    """The captions name each error."""
     outcomes = mark(found, truth)
-    legends = []
-    for row, verdict in enumerate(outcomes.detection_marks):
+    marks = zip(_plain(found, palette), outcomes.detection_marks, outcomes.object_of, strict=True)
+    for (outline, label, _), verdict, row in marks:
         if verdict != "found":
-            is_really = shortened(truth.labels[outcomes.object_of[row]]) if truth else ""
-            note = "false" if verdict == "false" else f"true: {is_really}"
-            outlines[row] = outlines[row]._replace(caption=f"{outlines[row].caption} ({note})")
-        legends.append((found.labels[row], verdict if verdict == "false" else ""))
-    for row, verdict in enumerate(outcomes.object_marks):
-        label = truth.labels[row]
-        caption = f"{shortened(label)} (missed)" if verdict == "missed" else ""
-        outlines.append(Outline(truth.boxes[row], truth.facing[row], palette[label], caption, True))
-        legends.append(("", verdict))
-    return outlines, legends
+            note = "false" if verdict == "false" else f"true: {shortened(truth.labels[row])}"
+            outline = outline._replace(caption=f"{outline.caption} ({note})")
+        yield Entry(outline, label, "false" if verdict == "false" else None)
+    for (outline, _, _), verdict in zip(_plain(truth, palette), outcomes.object_marks, strict=True):
+        caption = f"{outline.caption} (missed)" if verdict == "missed" else ""
+        yield Entry(outline._replace(caption=caption, dashed=True), None, verdict)
 
 
-def _scores(boxes: BoxSet) -> list[str]:
-    return [""] * len(boxes) if boxes.scores is None else [f" {s:.2f}" for s in boxes.scores]
-
-
-def _legend(
-    storey: str, entries: Sequence[tuple[str, str, Color]], left_out: int, width: int
-) -> Iterator[Image.Image]:
-    """Lines that say what a storey holds, from each box's class, mark and colour."""
-    classes = Counter((label, color) for label, _, color in entries if label)
-    marks, total = Counter(verdict for _, verdict, _ in entries if verdict), classes.total()
-    heading = f"{total or 'no'} object{'' if total == 1 else 's'}"
-    words = [lettered(f"{storey}: {heading}" if storey else heading.capitalize(), 16)]
-    if marks:
-        counts = ", ".join(f"{marks[key]} {key}" for key in ("found", "wrong class", "missed"))
-        words.append(
-            lettered(f"True boxes (dashed): {counts}. Detections: {marks['false']} false.", 14)
-        )
-    if left_out:
-        words.append(lettered(f"No room for {left_out} of the captions.", 14))
-    yield from _flowed(words, width)
-    keys = [
-        _side_by_side(
-            [Image.new("RGB", (13, 13), color), lettered(f"{count} {shortened(label)}", 14)], 5
-        )
-        for (label, color), count in classes.most_common()
-    ]
-    yield from _flowed(keys, width)
+def _legend(name: str, entries: Sequence[Entry], captions: int, width: int) -> list[Image.Image]:
+    """Lines that say what a storey holds."""
+    classes = Counter((entry.label, entry.outline.color) for entry in entries if entry.label)
+    heading = f"{classes.total() or 'no'} object{'' if classes.total() == 1 else 's'}"
+    words = [lettered(f"{name}: {heading}" if name else heading.capitalize(), 16)]
+    if marks := Counter(entry.mark for entry in entries if entry.mark):
+        true = ", ".join(f"{marks[key]} {key}" for key in ("found", "wrong class", "missed"))
+        words += [lettered(f"True boxes (dashed): {true}. Detections: {marks['false']} false.", 14)]
+    if left_out := sum(bool(entry.outline.caption) for entry in entries) - captions:
+        words += [lettered(f"No room for {left_out} of the captions.", 14)]
+    keys = []
+    for (label, color), count in classes.most_common():
+        swatch, text = Image.new("RGB", (13, 13), color), f"{count} {shortened(label)}"
+        keys.append(_side_by_side([swatch, lettered(text, 14)], 5))
+    return [*_flowed(words, width), *_flowed(keys, width)]
 
 
 def _views(storey: StoreyViews) -> list[Image.Image]:

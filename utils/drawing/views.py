@@ -15,11 +15,12 @@ from .outlines import FRONT, TOP_EDGES, Outline, draw_outline, front_marks
 from .points import ceiling_cut, draw_points, thinned
 
 SIDE, LARGEST_SIDE = 700, 3600  # pixels: a room's view, and the most that a whole floor gets
-PIXELS_A_METRE = 56  # enough to see a chair, and to find room for its caption
+PIXELS_A_METRE = 56  # enough to see a chair
+PIXELS_A_CAPTION = 14_000  # the area of plan in which there is usually room for one
 MARGIN = 44  # pixels around the plan, for captions and the scale bar
-MOST_POINTS = 150_000  # in a room's view; a larger one gets as many a pixel
+MOST_POINTS = 150_000  # in a room's view; a larger one gets more
 MOST_STOREYS = 24
-MOST_CAPTIONS = 1000  # in one storey
+MOST_CAPTIONS = 500  # in one storey
 WIDEST_GAP = 0.18  # metres between points that are drawn as one surface
 KNEE = 0.3  # metres above the floor; what is higher is furniture or a wall
 
@@ -80,16 +81,18 @@ def draw_storeys(
     for storey in storeys[::-1].tolist():
         mine = np.flatnonzero(of_points == storey) if len(storeys) > 1 else slice(None)
         points, rows = xyz[mine], np.flatnonzero(of_boxes == storey).tolist()
-        length = np.ptp(_bounds(points[:, :2]), axis=0).max() / scale
-        side = int(np.clip(PIXELS_A_METRE * length + 2 * MARGIN, SIDE, largest_side))
-        most = int(MOST_POINTS * (side / SIDE) ** 2)
+        shown, box_corners = [outlines[row] for row in rows], corners(torch.tensor(boxes[rows]))
+        side = min(_side_for(points, shown, scale), largest_side)
+        most = MOST_POINTS * side // SIDE
         points, tints = thinned(points, None if colors is None else colors[mine], most)
         below = points[:, 2] <= ceiling_cut(points, [boxes[rows]], scale)
         points, tints = points[below], tints[below]
 
-        shown, box_corners = [outlines[row] for row in rows], corners(torch.tensor(boxes[rows]))
         scene = _Scene(points, tints, shown, box_corners.numpy(), scale)
         above = Camera.framing(points, scene.corners, _axes(0, 90), side, MARGIN)
+        side = min(
+            side, _side_for(points, [], scale), LARGEST_SIDE // 2
+        )  # this view has no captions
         aslant = Camera.framing(points, scene.corners, _axes(25, 52), side, MARGIN // 3)
         plan, angled = _draw(scene, above, TOP_EDGES), _draw(scene, aslant, EDGES)
         places = _annotate(plan, scene, above, caption_size)
@@ -109,6 +112,14 @@ class _Scene(NamedTuple):
         boxes = np.reshape([outline.box for outline in self.outlines], (-1, 7))
         facing = np.array([outline.facing for outline in self.outlines])
         return camera.pixels(front_marks(boxes, facing, FRONT / camera.zoom))
+
+
+def _side_for(xyz: np.ndarray, outlines: Sequence[Outline], scale: float) -> int:
+    """The plan's longer side in pixels, which grows with a floor's size and with its crowding."""
+    short, long = np.sort(np.ptp(_bounds(xyz[:, :2]), axis=0)) / scale + 1e-6
+    area = PIXELS_A_CAPTION * sum(bool(outline.caption) for outline in outlines)
+    for_captions = math.sqrt(area * long / max(short, long / 4))
+    return int(max(SIDE, PIXELS_A_METRE * long + 2 * MARGIN, for_captions))
 
 
 def _bounds(places: np.ndarray) -> np.ndarray:
