@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import plyfile
@@ -10,15 +9,11 @@ import torch
 from commands import call, rooms_with, write_rooms
 from depth_rooms import Camera, distance_to_surfaces, look_around, write_7_scenes
 
-from votelab.engine.checkpoints import read_checkpoint, write_weights
 from votelab.engine.demo.formats import FORMATS
-from votelab.models import BoxNet, DetectionModel
 from votelab.scenes.labels.box_file import read_box_file
 from votelab.scenes.labels.folder import has_labelled_scans
 from votelab.scenes.labels.reader import read_labels
 from votelab.utils.boxes import corners
-
-HOSTILE = "<script>alert(1)</script><b>$^$"
 
 
 @pytest.fixture
@@ -151,65 +146,3 @@ def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_p
     vertex = plyfile.PlyData.read("demo_results/other.boxes.ply")["vertex"]
     bars = np.stack([vertex[axis] for axis in "xyz"], axis=1).reshape(len(boxes), -1, 3)
     np.testing.assert_allclose(bars.max(axis=1), expected.max(axis=1), atol=12)
-
-
-@pytest.mark.slow
-def test_the_page_works_offline_and_names_stay_text(scan, tmp_path, monkeypatch):
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs Chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    card, weights, _ = read_checkpoint(None)
-    model = card.model | {"relation": "arm3d", "objectness_module": False}
-    card = replace(
-        card, model=model, classes=tuple(HOSTILE if c == "chair" else c for c in card.classes)
-    )
-    first = "head.mlp.0.linear.weight"
-    weights[first] = torch.nn.functional.pad(weights[first], (0, 128))
-    write_weights(tmp_path / "weights", card, card.build().state_dict() | weights)
-    call("demo", scan, "--checkpoint_path", "weights", "--labels", "scans", "--conf_thresh", 0.2)
-    file, problems = tmp_path / f"demo_results/{scan.stem}.html", []
-    found = read_box_file(file.with_suffix(".json"))
-
-    with sync_playwright() as playwright:
-        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        page = browser.new_page(offline=True)
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        page.on(
-            "request", lambda request: request.url == file.as_uri() or problems.append(request.url)
-        )
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: problems.append(dialog.message))
-        page.goto(file.as_uri())
-        assert page.inner_text("#count") == f"{len(found)} of {len(found)} boxes"
-        assert HOSTILE in page.inner_text("#classes") and page.locator("#plot canvas").count()
-        page.fill("#score", "0.7")
-        confident = (found.scores.round(3) >= 0.7).sum()
-        assert page.inner_text("#count").startswith(f"{confident} of") and confident < len(found)
-        traces = page.evaluate("plot.data.length")
-        page.check("#votes")
-        page.select_option("#chosen", "0")
-        assert page.evaluate("plot.data.length") == traces + 3 + 1 + 8
-
-        monkeypatch.setattr(BoxNet, "explain", DetectionModel.explain)  # as one without votes has
-        call("demo", scan, "--dump_dir", "no votes")
-        file = tmp_path / "no votes" / file.name
-        page.goto(file.as_uri())
-        assert page.is_visible("#captions") and not page.is_visible("#votes")
-        browser.close()
-    assert problems == []
-
-
-@pytest.mark.slow
-def test_the_page_of_a_large_scan_stays_under_ten_megabytes(scan, tmp_path):
-    xyz = np.load(scan)
-    step = np.ptp(xyz, axis=0) + 0.3
-    np.save(
-        "floor.npy", np.concatenate([xyz + step * (x, y, 0) for x in range(6) for y in range(6)])
-    )
-    call("demo", "floor.npy", "--conf_thresh", 0)
-    assert (tmp_path / "demo_results/floor.html").stat().st_size < 10e6

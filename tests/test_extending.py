@@ -51,7 +51,7 @@ def test_a_detector_without_votes_learns_is_evaluated_and_runs_in_the_demo(folde
     call(*DEMO)
     boxes = json.loads(Path("demo_results/simulated_room.json").read_text())["boxes"]
     page = Path("demo_results/simulated_room.html").read_text("utf-8")
-    assert boxes and page.count('"corners":') == len(boxes) and '"votes":""' in page
+    assert boxes and json.dumps(boxes[0]["label"]) in page and '"partners":[]' in page
 
 
 @pytest.mark.slow

@@ -14,10 +14,10 @@ from ...utils.errors import InputError
 from .glb import write_glb
 from .inventory import write_inventory
 from .mesh import write_wireframes
+from .page import write_page
 from .picture import write_picture
 from .points import is_las, write_points
 from .result import ScanResult
-from .viewer import write_page
 
 
 class Format(NamedTuple):
