@@ -15,6 +15,7 @@ from votelab import pointnet2
 from votelab.engine import Detector
 from votelab.engine.devices import place
 from votelab.pointnet2 import cpu, reference
+from votelab.pointnet2.boxes import box_counts
 
 OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
 
@@ -40,6 +41,7 @@ class Layers(torch.nn.Module):
         neighbours = pointnet2.ball_query(0.6, 4, centres, centres)
         x = self.block(centres, self.pooling(centres, x, centres, neighbours), neighbours)
         x = self.up(centres, x, coarse, self.wide(centres, features, coarse))
+        x = x + box_counts(xyz, torch.nn.functional.pad(centres, (0, 4), value=0.7), 2)
         return pointnet2.attend(x, x, x) + pointnet2.distribute(x, x, x)
 
 

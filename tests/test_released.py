@@ -101,7 +101,9 @@ def test_stored_weights_give_the_outputs_that_they_gave(archive, batch, run):
     points = torch.cat([xyz, (7 * xyz).sin() / 2, height], dim=-1) if run == "modern" else xyz
     proposals = Detector.load(archive / run / "model.safetensors").model(points).proposals
     expected = np.load(archive / "outputs.npz")[run]
-    np.testing.assert_allclose(torch.cat(proposals, dim=-1)[0, :32], expected, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        torch.cat(proposals[:3], dim=-1)[0, :32], expected, rtol=1e-3, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("run", ["modern", pytest.param("paper", marks=pytest.mark.slow)])

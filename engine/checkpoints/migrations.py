@@ -61,6 +61,8 @@ SHARED: Flags = {
     "attention_gates": False,
     "cluster_radius": 0.3,
     "consensus_radius": 0.0,
+    "refinement": "none",
+    "facing_weight": 0.0,
     "proposal_width": 128,
     "head_width": 128,
     "class_weight": 1.0,

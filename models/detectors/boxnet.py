@@ -1,6 +1,6 @@
 """BoxNet (Qi et al., 2019), and the stages that VoteNet and MLCVNet share with it:
 
-cloud → seeds → votes → clusters → relations → proposals
+cloud → seeds → votes → clusters → relations → boxes → a second look → proposals
 """
 
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ from ..proposals import (
     sample_clusters,
     seed_targets,
 )
+from ..refinement import REFINEMENT, Facing, Look, SecondLook
 from ..relation import RELATION_MODULE, RelationLoss, Relations, relate
 
 
@@ -41,12 +42,15 @@ class Stages(NamedTuple):
     votes: Votes
     clusters: Clusters
     relations: Relations | None
-    box_code: Tensor  # (B, K, ·), size and yaw as the head writes them
+    first: Proposals  # as the head gives them
+    box_code: Tensor  # (B, K, ·), their size and yaw as it writes them
+    look: Look | None
+    fronts: Tensor | None  # (B, K, 2), a vector out of each proposal's front
     proposals: Proposals
 
 
 # `torch.export.save` can store only the tuples that have been given a name.
-for _stage in Stages, Seeds, Votes, Clusters, Relations, Proposals:
+for _stage in Stages, Seeds, Votes, Clusters, Relations, Look, Proposals:
     _register_namedtuple(_stage, serialized_type_name=f"votelab.{_stage.__name__}")
 
 
@@ -61,6 +65,7 @@ class BoxNet(DetectionModel):
         aggregation: Part[Aggregation] = AGGREGATION
         relation: Part[nn.Module] = RELATION_MODULE
         head: Part[Head] = HEAD
+        refinement: Part[SecondLook] = REFINEMENT
         assigner: Part[Assigner] = ASSIGNER.choose("surface")
         pair_loss: RelationLoss = RelationLoss()
         num_target: int = 256
@@ -78,11 +83,14 @@ class BoxNet(DetectionModel):
         metres of a proposal. At 0 it starts from nothing."""
         seed_balance: float = 0.0
         """In the losses on seeds, at 0 every seed counts alike, and at 1 every object."""
+        facing_weight: float = 0.0
+        """The weight of the loss on where each object's front points. At 0 it is not predicted."""
 
         def __post_init__(self) -> None:
             require_at_least(2, self, "num_target")
             require_at_least(8, self, "proposal_width")
             require_at_least(0, self, "seed_class_weight", "seed_balance", "consensus_radius")
+            require_at_least(0, self, "facing_weight")
 
         def unused(self) -> dict[str, str]:
             needs, flags = dict[str, str](), flags_of(self)
@@ -126,6 +134,11 @@ class BoxNet(DetectionModel):
         objectness = not getattr(self.relation, "replaces_objectness", False)
         inputs = ["proposal"] * width + [config.relation.name] * width * bool(config.relation)
         self.head = config.head.build(inputs, task, objectness)
+        self.second_look = None
+        if config.refinement:
+            head = config.head.build(["proposal"] * width, task, True)
+            self.second_look = config.refinement.build(seed_width, width, head)
+        self.facing = Facing(width, task, config.facing_weight) if config.facing_weight else None
         self.assigner = config.assigner.build()
         self.scores_by_class = self.head.scores_by_class
 
@@ -154,12 +167,24 @@ class BoxNet(DetectionModel):
             features = features + prior.features
         if self.context is not None:
             features = self.context(seeds.features, features)
+        inputs = features
         if self.relation is not None:
             relations = relate(self.relation, features, clusters.xyz, keys, partners)
-            features = torch.cat([features, relations.features], dim=-1)
+            inputs = torch.cat([features, relations.features], dim=-1)
             objectness = relations.objectness_logits
-        proposals, code = self.head(clusters.xyz, features, objectness, prior)
-        return Stages(seeds, seed_logits, votes, clusters, relations, code, proposals)
+        first, code = self.head(clusters.xyz, inputs, objectness, prior)
+
+        proposals, look, frames, fronts = first, None, None, None
+        if self.second_look is not None:
+            look = self.second_look(points[..., :3], seeds, features, first)
+            proposals, features, frames = look.in_the_scene(), look.features, look.frames
+        proposals = self.head.reported(proposals)
+        if self.facing is not None:
+            fronts = self.facing(features, frames)
+            proposals = proposals._replace(facing=self.facing.decode(fronts, proposals))
+        return Stages(
+            seeds, seed_logits, votes, clusters, relations, first, code, look, fronts, proposals
+        )
 
     def _cluster(
         self, seeds: Seeds, seed_logits: Tensor | None, votes: Votes, keys: Tensor
@@ -178,7 +203,12 @@ class BoxNet(DetectionModel):
         on_seeds = seed_targets(output.seeds, targets, self.config.seed_balance)
         assigned = self.assigner.assign_targets(output.clusters, on_seeds, targets)
         means = self.seed_loss(output, on_seeds, targets)
-        means |= self.head.loss(proposals, output.box_code, assigned, targets)
+        of_boxes = self.head.loss(output.first, output.box_code, assigned, targets)
+        if self.second_look is not None and output.look is not None:
+            of_boxes = self.second_look.loss(output.look, of_boxes, assigned, targets)
+        means |= of_boxes
+        if self.facing is not None and output.fronts is not None:
+            means |= self.facing.loss(output.fronts, assigned, targets)
         if relations is not None:
             pair_loss = self.config.pair_loss
             boxes = proposals.boxes if pair_loss.spatial_label == "code" else assigned.boxes

@@ -1,7 +1,7 @@
 """Heads, each with its box coding and its loss, and the assigners that give them targets."""
 
 from ...utils.parts import Part
-from .assigners import Assigner, NearestAssigner, SeedAssigner, SurfaceAssigner
+from .assigners import Assigner, Assignment, NearestAssigner, SeedAssigner, SurfaceAssigner
 from .base import Head
 from .binned import BinnedHead
 from .direct import DirectHead
@@ -15,4 +15,4 @@ ASSIGNERS: dict[str, type[Assigner]] = {
 HEAD = Part("head", HEADS, Head).choose("binned")
 ASSIGNER = Part("assigner", ASSIGNERS, Assigner).choose("nearest")
 
-__all__ = ["ASSIGNER", "HEAD", "Assigner", "Head"]
+__all__ = ["ASSIGNER", "HEAD", "Assigner", "Assignment", "Head"]

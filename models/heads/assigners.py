@@ -21,6 +21,7 @@ class Assignment(NamedTuple):
     labels: Tensor  # (B, K); 0 in a scene with no objects
     positive: Tensor  # (B, K) bool
     counted: Tensor  # (B, K) bool: whether its objectness is trained
+    rows: Tensor  # (B, K), into the targets
 
 
 class Assigner:
@@ -98,7 +99,8 @@ class SeedAssigner(Assigner):
         reach = reach.clamp(min=self.config.positive_distance)
         nearest, distance = nearest_objects(clusters.xyz, targets, reach[:, None])
         positive = on_object | (distance < 1)
-        return _assign(targets, own.where(on_object, nearest), positive, ~positive)
+        background = ~on_seeds.ignored.gather(1, clusters.seeds)
+        return _assign(targets, own.where(on_object, nearest), positive, background)
 
 
 def squared_distances(xyz: Tensor, targets: Targets) -> Tensor:
@@ -117,4 +119,4 @@ def nearest_objects(
 
 def _assign(targets: Targets, rows: Tensor, positive: Tensor, negative: Tensor) -> Assignment:
     labels = targets.labels.gather(1, rows).clamp(min=0)
-    return Assignment(gather_rows(targets.boxes, rows), labels, positive, positive | negative)
+    return Assignment(gather_rows(targets.boxes, rows), labels, positive, positive | negative, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +73,7 @@ class Head(nn.Module):
     def forward(
         self, centres: Tensor, features: Tensor, objectness: Tensor | None, prior: Prior | None
     ) -> tuple[Proposals, Tensor]:
+        """Proposals with every class that the network knows, and their boxes' code."""
         own_objectness, offset, code, class_logits = self.mlp(features).split(self.sections, -1)
         if prior is not None:
             offset, class_logits = offset + prior.offset, class_logits + prior.class_logits
@@ -79,17 +81,26 @@ class Head(nn.Module):
         boxes = torch.cat([centres + offset, self.decode(code)], dim=-1)
         objectness = own_objectness if self.predicts_objectness else objectness
         assert objectness is not None
-        proposals = Proposals(boxes, objectness, class_logits)
-        if self.task.other_classes:  # objects of unreported classes count as background
-            count = len(self.task.classes)
-            reported = torch.arange(class_logits.shape[-1], device=boxes.device)[None] < count
-            objectness = proposals.objectness_among(reported)
-            proposals = Proposals(boxes, objectness, class_logits[..., :count])
-        return proposals, code
+        return Proposals(boxes, objectness, class_logits), code
+
+    def start_from_the_prior(self) -> None:
+        """Make the untrained head change little of what it is given."""
+        last = cast(OutputLayer, self.mlp[-1])
+        last.weight.data.mul_(0.1)
+        last.bias.data.zero_()
+
+    def reported(self, proposals: Proposals) -> Proposals:
+        """With the task's own classes alone. Objects of any other count as background."""
+        if not self.task.other_classes:
+            return proposals
+        logits, count = proposals.class_logits, len(self.task.classes)
+        reported = torch.arange(logits.shape[-1], device=logits.device)[None] < count
+        return Proposals(proposals.boxes, proposals.objectness_among(reported), logits[..., :count])
 
     def loss(
         self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
     ) -> dict[str, Mean]:
+        proposals = self.reported(proposals)
         objectness = proposals.objectness_among(targets.labelled_classes)
         proposals = proposals._replace(objectness_logits=objectness)
         errors = cross_entropy(proposals.class_logits, assigned.labels)

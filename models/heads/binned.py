@@ -63,7 +63,7 @@ class BinnedHead(Head):
     def box_loss(
         self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
     ) -> dict[str, Mean]:
-        config, (boxes, labels, positive, counted) = self.config, assigned
+        config, (boxes, labels, positive, counted, _) = self.config, assigned
         heading_logits, heading_residuals, size_logits, size_residuals = self._split(code)
         in_bins = (-boxes[..., 6] * (self.bins / math.tau) + 0.5) % self.bins
         true_bin = in_bins.long().clamp(0, self.bins - 1)

@@ -65,7 +65,7 @@ class DirectHead(Head):
     def box_loss(
         self, proposals: Proposals, code: Tensor, assigned: Assignment, targets: Targets
     ) -> dict[str, Mean]:
-        config, (boxes, _, positive, counted) = self.config, assigned
+        config, (boxes, _, positive, counted, _) = self.config, assigned
         iou = box_iou(proposals.boxes, boxes)
         # The score's target rises from 0 at an IoU of 0.15 to 1 at 0.65, so better boxes lead.
         quality = (2 * iou.detach() - 0.3).clamp(0, 1)

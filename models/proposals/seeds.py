@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...pointnet2 import gather_rows
-from ...utils.targets import Targets
+from ...utils.targets import IGNORED, Targets
 from ..backbones import Seeds
 from ..interface import Task
 from ..layers import OutputLayer
@@ -21,17 +21,18 @@ class SeedTargets(NamedTuple):
     rows: Tensor  # (B, S, 3), of the boxes that hold each seed; 0 on the background
     centres: Tensor  # (B, S, 3, 3), that it may vote for
     weights: Tensor  # (B, S); 0 on the background
+    ignored: Tensor  # (B, S) bool: on no box, and not to be taught as background
 
 
 def seed_targets(seeds: Seeds, targets: Targets, balance: float) -> SeedTargets:
     """With a `balance`, seeds on large objects weigh less, so that small objects still count."""
     rows = gather_rows(targets.point_boxes, seeds.indices).long()
-    on_object, rows = rows[..., 0] >= 0, rows.clamp(min=0)
+    on_object, ignored, rows = rows[..., 0] >= 0, rows[..., 0] == IGNORED, rows.clamp(min=0)
     weights = on_object.to(targets.boxes.dtype)
     if balance:
         counts = weights.new_zeros(targets.labels.shape).scatter_add_(1, rows[..., 0], weights)
         weights = weights * (USUAL_SEEDS / (counts.gather(1, rows[..., 0]) + 3)) ** balance
-    return SeedTargets(on_object, rows, gather_rows(targets.vote_centres, rows), weights)
+    return SeedTargets(on_object, rows, gather_rows(targets.vote_centres, rows), weights, ignored)
 
 
 class SeedClassifier(OutputLayer):
@@ -49,4 +50,5 @@ class SeedClassifier(OutputLayer):
         outside = functional.pad(unlabelled, (0, rest), value=True)
         own = labels[..., None] == torch.arange(logits.shape[-1], device=logits.device)
         errors = -log_probability(logits, own.where(on_seeds.on_object[..., None], outside))
-        return mean_where(errors, on_seeds.weights.where(on_seeds.on_object, 1), self.loss_weight)
+        weights = on_seeds.weights.where(on_seeds.on_object, ~on_seeds.ignored)
+        return mean_where(errors, weights, self.loss_weight)

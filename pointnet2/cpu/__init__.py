@@ -11,6 +11,7 @@ from .abstraction import (
 )
 from .attention import attention, attention_backward
 from .balls import pack_balls
+from .boxes import box_counts
 from .dense import dense, linear, linear_backward
 from .density import ball_density
 from .neighbours import find_nearest, query_balls
@@ -27,6 +28,7 @@ __all__ = [
     "ball_maximum_backward",
     "batch_norm",
     "batch_norm_backward",
+    "box_counts",
     "dense",
     "find_nearest",
     "first_moments",

@@ -6,6 +6,7 @@ Each takes the name of a back end first, and checks nothing. The functions and l
 
 from .abstraction import first_moments, hidden, infer, pack_balls, pool
 from .attention import attention
+from .boxes import box_counts
 from .dense import dense, linear
 from .norm import batch_norm
 from .pooling import ball_density, ball_maximum
@@ -17,6 +18,7 @@ __all__ = [
     "ball_density",
     "ball_maximum",
     "batch_norm",
+    "box_counts",
     "dense",
     "find_nearest",
     "first_moments",
