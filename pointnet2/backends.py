@@ -119,9 +119,15 @@ def _choose(family: Family, device: torch.device, requested: str, case: tuple[in
     return name
 
 
-# `torch.compile` is to call this function, not trace it. The mark is all that
+def multiplies_bfloat16(backend: str) -> bool:
+    """Whether the products of a back end that has the dense family take bfloat16."""
+    return bool(load_backend(backend).HAS_BFLOAT16)
+
+
+# `torch.compile` is to call these functions, not trace them. The mark is all that
 # `torch.compiler.assume_constant_result` sets, but that would import the whole compiler.
 _choose._dynamo_marked_constant = True  # type: ignore[attr-defined]
+multiplies_bfloat16._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @cache

@@ -8,7 +8,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from . import operators
-from .backends import kernel_backend
+from .backends import kernel_backend, multiplies_bfloat16
 
 
 class BatchNorm(nn.Module):
@@ -36,13 +36,11 @@ class BatchNorm(nn.Module):
             return torch.addcmul(shift, x, scale).clamp(min=floor.detach()).to(x.dtype)
         # PyTorch's own norm also loses digits on a tall CPU matrix.
         if self.training and x.dtype != torch.float16 and (backend := kernel_backend("norm", x)):
-            rows, statistics = operators.batch_norm(
-                backend, x.reshape(-1, x.shape[-1]), self.weight, self.bias, self.eps, relu
-            )
-            mean, variance, _ = statistics.detach()
+            h, statistics = operators.batch_norm(backend, x, self.weight, self.bias, self.eps, relu)
+            mean, variance, _ = statistics.detach().unbind()
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance, self.momentum)
-            return rows.view(x.shape)
+            return h
         return self._builtin(x).relu_() if relu else self._builtin(x)
 
     def activation(self, moments: Tensor | None = None, rows: int = 0, relu: bool = True) -> Tensor:
@@ -90,11 +88,13 @@ class BatchNorm(nn.Module):
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if backend := _dense_backend(x):
         return operators.linear(backend, x, weight, bias)
+    if backend := _bfloat16_backend(x, weight):
+        return operators.linear(backend, x.bfloat16(), weight, bias)
     return functional.linear(x, weight, bias)
 
 
 class Linear(nn.Linear):
-    """PyTorch's layer, with our kernel for float32 on a CPU."""
+    """PyTorch's layer, with our kernel on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
@@ -146,6 +146,17 @@ def folding_backend(norm: BatchNorm, x: Tensor) -> str | None:
 def _dense_backend(x: Tensor) -> str | None:
     mixed = x.dtype != torch.float32 or torch.is_autocast_enabled(x.device.type)
     return None if mixed else kernel_backend("dense", x)
+
+
+def _bfloat16_backend(x: Tensor, weight: Tensor) -> str | None:
+    """The kernel multiplies bfloat16 in pairs, so it needs even widths."""
+    kind, (outputs, inputs) = x.device.type, weight.shape
+    if not torch.is_autocast_enabled(kind) or torch.get_autocast_dtype(kind) != torch.bfloat16:
+        return None
+    if outputs % 2 or inputs % 2 or weight.dtype != torch.float32:
+        return None
+    backend = kernel_backend("dense", x)
+    return backend if backend and multiplies_bfloat16(backend) else None
 
 
 class _SumOverProcesses(torch.autograd.Function):

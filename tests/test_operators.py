@@ -16,6 +16,7 @@ from votelab.engine import Detector
 from votelab.engine.devices import place
 from votelab.pointnet2 import cpu, reference
 from votelab.pointnet2.boxes import box_counts
+from votelab.pointnet2.orthogonal import orthogonalise
 
 OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
 
@@ -69,6 +70,7 @@ def record_calls(layers, *inputs):
         layers.train()(*inputs).square().sum().backward()
         with torch.no_grad():
             layers.eval()(*inputs)
+        orthogonalise(inputs[0], bfloat16=False)
     return calls
 
 
@@ -152,6 +154,31 @@ def test_whole_layers_in_inference_equal_their_definitions(points, inputs, width
             found = layer.eval()(*arguments)
             with pointnet2.plain_layers():
                 torch.testing.assert_close(found, layer(*arguments), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 2, 2), (193, 126, 34), (50, 7, 64)])
+def test_a_linear_map_under_autocast_is_exact_to_bfloat16s_rounding(rows, inputs, outputs):
+    torch.manual_seed(0)
+    layer, results = pointnet2.Linear(inputs, outputs), []
+    layer.weight.data, layer.bias.data = (x.data.bfloat16().float() for x in layer.parameters())
+    x, d_out = (torch.randn(3, rows, width).bfloat16().float() for width in (inputs, outputs))
+    for mixed in False, True:
+        with pointnet2.plain_layers(not mixed), torch.autocast("cpu", enabled=mixed):
+            out = layer(x.requires_grad_())
+        results.append([out, *torch.autograd.grad(out, [x, *layer.parameters()], d_out)])
+    assert out.dtype == torch.bfloat16
+    for exact, found in zip(*results, strict=True):
+        torch.testing.assert_close(found.float(), exact, rtol=2**-8, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (96, 3), (33, 70), (64, 64), (129, 40)])
+@pytest.mark.parametrize(("bfloat16", "error"), [(False, 1e-4), (True, 0.1)])
+def test_orthogonalising_equals_its_definition_in_float64(shape, bfloat16, error):
+    matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0)) / 100
+    matrices[2] = 0
+    found, exact = orthogonalise(matrices, bfloat16), orthogonalise(matrices.double(), False)
+    assert (found - exact).norm() < error * exact.norm() and not found[2].any()
+    assert 0.6 < torch.linalg.svdvals(found[:2]).median() < 1.25
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...models import DetectionModel
+from ...pointnet2.orthogonal import orthogonalise
 from ...utils.errors import InputError
 from ..config import Schedule
 
@@ -28,7 +29,7 @@ class Muon(Optimizer):
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float, bfloat16: bool) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay, "momentum": 0.9})
-        self.dtype = torch.bfloat16 if bfloat16 else torch.float32  # of the products
+        self.bfloat16 = bfloat16  # for the products
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -41,7 +42,7 @@ class Muon(Optimizer):
             momenta = self.state[matrices[0]].setdefault("momenta", torch.zeros_like(gradients))
             momenta.lerp_(gradients, (1 - group["momentum"]) * go)
             directions = gradients.lerp_(momenta, group["momentum"]).flatten(2)
-            updates = _orthogonalise(directions.to(self.dtype)).float()
+            updates = orthogonalise(directions, self.bfloat16)
             updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5).unflatten(2, shape[1:])
             updates.add_(torch.stack(matrices), alpha=group["weight_decay"])
             # A matrix that took no part in this step stays as it is, as under PyTorch's optimisers.
@@ -53,19 +54,6 @@ class Muon(Optimizer):
 
 def _gradient(matrix: Tensor) -> Tensor:
     return torch.zeros_like(matrix) if matrix.grad is None else matrix.grad
-
-
-def _orthogonalise(matrices: Tensor) -> Tensor:
-    """Five Newton-Schulz steps take the singular values of (G, m, n) matrices close to 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonalise(matrices.mT).mT
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
-        square = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(square, square, square, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
-    return x
 
 
 def build_optimizers(

@@ -16,9 +16,11 @@ from .dense import dense, linear, linear_backward
 from .density import ball_density
 from .neighbours import find_nearest, query_balls
 from .norm import batch_norm, batch_norm_backward
+from .orthogonal import orthogonalise
 from .pooling import ball_maximum, ball_maximum_backward
 from .residual import pooling_layer, residual_block
 from .sampling import sample_farthest
+from .vectors import HAS_BFLOAT16 as HAS_BFLOAT16
 
 __all__ = [
     "attention",
@@ -38,6 +40,7 @@ __all__ = [
     "infer",
     "linear",
     "linear_backward",
+    "orthogonalise",
     "pack_balls",
     "pool",
     "pool_backward",

@@ -1,7 +1,9 @@
-"""A linear map in float32, with its norm and ReLU in inference, and its weights' gradient.
+"""A linear map and its gradients, and in inference its norm and ReLU too.
 
 PyTorch's float32 product is half as fast on AMD's processors. oneDNN's is not, but it compiles
 for each new number of rows, and every room has another.
+
+Rows are float32, or bfloat16 with an even number of inputs and of outputs. Weights are float32.
 """
 
 import numpy as np
@@ -11,11 +13,20 @@ from numpy import ndarray
 from torch import Tensor
 
 from .bfloat import as_array, as_rows
-from .launch import contracted, share, thread_count, threaded
-from .products import PANEL, multiply, scratch, transposed, whole_panels
-from .vectors import floats, larger, load, store_within
+from .launch import borrowing, contracted, share, thread_count, threaded
+from .products import (
+    PANEL,
+    as_right,
+    for_rows,
+    multiply,
+    right_room,
+    scratch,
+    transposed,
+    whole_panels,
+)
+from .vectors import add_to, floats, larger, load, load_within, store, store_within
 
-TILE = 96  # rows
+TILE, DEEP = 96, 192  # rows at a time: forward, and where they are summed over
 NO_BIAS, NO_NORM = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 
 
@@ -28,7 +39,7 @@ def dense(
     eps: float,
 ) -> Tensor:
     rows, weights = as_rows(x), as_array(weight)
-    more = np.empty((len(rows), 0), np.float32) if beside is None else as_rows(beside)
+    more = np.empty((len(rows), 0), rows.dtype) if beside is None else as_rows(beside)
     check_channels(rows.shape[1] + more.shape[1], weights)
     if len(more) != len(rows):
         raise RuntimeError(f"{len(more)} rows cannot lie beside {len(rows)}")
@@ -42,11 +53,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return dense(x, None, weight, bias, [], 0.0)
 
 
-def linear_backward(x: Tensor, d_out: Tensor) -> Tensor:
-    inputs = x.shape[-1]
-    sums = torch.zeros(thread_count(), d_out.shape[-1], -(-inputs // PANEL) * PANEL, dtype=x.dtype)
-    _correlate_batch(as_rows(x), as_rows(d_out), sums)
-    return sums[..., :inputs].sum(dim=0)
+def linear_backward(
+    x: Tensor, weight: Tensor, d_out: Tensor, for_x: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    outputs, inputs = weight.shape
+    d_x, d_weight = x.new_empty(x.shape if for_x else (0, inputs)), torch.empty_like(weight)
+    d_bias, rows = weight.new_empty(outputs), (as_rows(x), as_rows(d_out), as_rows(d_x))
+    _backward_batch(weight, *rows, d_weight, d_bias, thread_count())
+    return d_x, d_weight, d_bias
 
 
 def stacked(norm: list[Tensor]) -> ndarray:
@@ -92,13 +106,15 @@ def folded(width: int, bias: ndarray, norm: ndarray, eps: float) -> ndarray:
 def map_rows(
     x: ndarray, beside: ndarray, weight: ndarray, affine: ndarray, floor: float, out: ndarray
 ) -> None:
-    right, inputs = transposed(weight), x.shape[1]
+    """`out` is the larger of `floor` and the scaled and shifted product."""
+    weights = transposed(weight)
+    right, more = for_rows(weights[: x.shape[1]], x), for_rows(weights[x.shape[1] :], x)
     sums = scratch(TILE, right.shape[1])
     for at in range(0, len(x), TILE):
         tile = out[at : at + TILE]
-        multiply(x[at : at + TILE], right[:inputs], sums, False)
+        multiply(x[at : at + TILE], right, sums, False)
         if beside.shape[1]:
-            multiply(beside[at : at + TILE], right[inputs:], sums, True)
+            multiply(beside[at : at + TILE], more, sums, True)
         for c in range(0, len(weight), PANEL):
             scales, shifts = load(affine, 0, c), load(affine, 1, c)
             for i in range(len(tile)):
@@ -106,21 +122,59 @@ def map_rows(
 
 
 @threaded
-def _correlate_batch(x: ndarray, d_out: ndarray, sums: ndarray) -> None:
-    for task in prange(len(sums)):
-        start, stop = share(len(x), task, len(sums))
-        _correlate(x[start:stop], d_out[start:stop], sums[task])
+def _backward_batch(
+    weight: ndarray,
+    x: ndarray,
+    d_out: ndarray,
+    d_x: ndarray,
+    d_weight: ndarray,
+    d_bias: ndarray,
+    tasks: int,
+) -> None:
+    weight_sums = scratch(tasks * len(weight), whole_panels(weight.shape[1]))
+    bias_sums = scratch(tasks, whole_panels(len(weight)))
+    for task in prange(tasks):
+        start, stop = share(len(x), task, tasks)
+        first, last = share(len(weight_sums), task, tasks)
+        sums = weight_sums[first:last], bias_sums[task : task + 1]
+        _backward(weight, x[start:stop], d_out[start:stop], d_x[start:stop], sums[0], sums[1])
+    _add_up(weight_sums, d_weight)
+    _add_up(bias_sums, d_bias.reshape(1, -1))
 
 
 @contracted
-def _correlate(x: ndarray, d_out: ndarray, sums: ndarray) -> None:
-    """Add `d_out.T @ x` to `sums`, whose rows are padded to whole panels."""
-    padded = sums.shape[1]
-    right = scratch(TILE, padded)
-    right[:] = 0
-    for at in range(0, len(x), TILE):
-        tile = x[at : at + TILE]
-        for i in range(len(tile)):
-            for k in range(x.shape[1]):
-                right[i, k] = tile[i, k]
-        multiply(d_out[at : at + TILE].T, right[: len(tile), :padded], sums, True)
+def _backward(
+    weight: ndarray, x: ndarray, d_out: ndarray, d_x: ndarray, d_weight: ndarray, d_bias: ndarray
+) -> None:
+    outputs, inputs = weight.shape
+    right, sums = (
+        as_right(weight, right_room(outputs, inputs, x)),
+        scratch(DEEP, whole_panels(inputs)),
+    )
+    room, d_room = right_room(DEEP, inputs, x), right_room(DEEP, outputs, x)
+    for c in range(0, outputs, PANEL):
+        store(d_bias, 0, c, floats(0))
+    for at in range(0, max(len(x), 1), DEEP):  # the first tile sets the sums, even if it is empty
+        d_tile, d_x_tile = d_out[at : at + DEEP], d_x[at : at + DEEP]
+        left = as_right(d_tile, d_room)[:, :outputs].T
+        multiply(left, as_right(x[at : at + DEEP], room), d_weight, at > 0)
+        for c in range(0, outputs, PANEL):
+            total = floats(0)
+            for i in range(len(d_tile)):
+                total += load_within(d_tile, i, c)
+            add_to(d_bias, 0, c, total)
+        multiply(d_tile[: len(d_x_tile)], right, sums, False)
+        for i in range(len(d_x_tile)):
+            for c in range(0, inputs, PANEL):
+                store_within(d_x_tile, i, c, load(sums, i, c))
+
+
+@borrowing
+def _add_up(parts: ndarray, total: ndarray) -> None:
+    """The threads' parts lie one below another."""
+    for i in range(len(total)):
+        for c in range(0, total.shape[1], PANEL):
+            values = floats(0)
+            for row in range(i, len(parts), len(total)):
+                values += load(parts, row, c)
+            store_within(total, i, c, values)

@@ -1,7 +1,9 @@
-"""A training batch norm over a (rows, C) matrix, with its ReLU, in two passes each way.
+"""A training batch norm over (..., C) rows, with its ReLU, in two passes each way.
 
 Sums run in float32 within a tile of rows, and in float64 across tiles.
 """
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,28 +11,30 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from .bfloat import narrow, widen
-from .launch import contracted, share, thread_count, threaded
+from .bfloat import as_rows
+from .launch import borrowing, contracted, share, thread_count, threaded
+from .products import whole_panels
+from .vectors import LANES, add_to, doubles, floats, if_greater, larger, load_within, store_within
 
 TILE = 128
-ZERO = np.float32(0)
 
 
 def batch_norm(
     z: Tensor, weight: Tensor, bias: Tensor, eps: float, relu: bool
 ) -> tuple[Tensor, Tensor]:
-    h, statistics = torch.empty_like(z), weight.new_empty(3, len(weight))
-    floor = np.float32(0 if relu else -np.inf)
-    _normalise(z, weight, bias, eps, floor, h, statistics, thread_count())
+    h, statistics = torch.empty_like(z), weight.new_empty((3, z.shape[-1]))
+    floor = 0.0 if relu else -np.inf
+    _normalise(as_rows(z), weight, bias, eps, floor, as_rows(h), statistics, thread_count())
     return h, statistics
 
 
 def batch_norm_backward(
     z: Tensor, weight: Tensor, bias: Tensor, statistics: Tensor, relu: bool, d_h: Tensor
 ) -> tuple[Tensor, Tensor]:
-    d_z, d_affine = torch.empty_like(z), weight.new_empty(2, len(weight))
-    floor = np.float32(0 if relu else -np.inf)
-    _normalise_backward(z, weight, bias, statistics, floor, d_h, d_z, d_affine, thread_count())
+    d_z, d_affine = torch.empty_like(z), weight.new_empty((2, z.shape[-1]))
+    floor = 0.0 if relu else -np.inf
+    gradients = as_rows(d_h), as_rows(d_z), d_affine
+    _normalise_backward(as_rows(z), weight, bias, statistics, floor, *gradients, thread_count())
     return d_z, d_affine
 
 
@@ -80,32 +84,28 @@ def _normalise_backward(
 @contracted
 def _new_sums(tasks: int, width: int) -> ndarray:
     """Made outside the parallel function, which would start its threads to fill them."""
-    return np.zeros((tasks, 2, width))
+    return np.zeros((tasks, 2, whole_panels(width)))
 
 
-@contracted
+@borrowing
 def _add_moments(z: ndarray, start: int, stop: int, sums: ndarray) -> None:
-    width = z.shape[1]
-    tile = np.empty((3, width), np.float32)
     for at in range(start, stop, TILE):
-        # Squares are taken about the tile's first row, so that a large mean costs no digits.
-        for c in range(width):
-            tile[0, c], tile[1, c], tile[2, c] = 0, 0, widen(z[at, c])
         count = min(TILE, stop - at)
-        for row in range(np.uint64(at), np.uint64(at + count)):
-            for c in range(width):
-                step = widen(z[row, c]) - tile[2, c]
-                tile[0, c] += step
-                tile[1, c] += step * step
-        for c in range(width):
-            pivot = np.float64(tile[2, c])
-            sums[0, c] += tile[0, c] + count * pivot
-            sums[1, c] += tile[1, c] + (2.0 * tile[0, c] + count * pivot) * pivot
+        for c in range(0, z.shape[1], LANES):
+            # Squares are taken about the tile's first row, so that a large mean costs no digits.
+            pivot, steps, squares = load_within(z, at, c), floats(0), floats(0)
+            for row in range(at, at + count):
+                step = load_within(z, row, c) - pivot
+                steps += step
+                squares += step * step
+            total = doubles(pivot) * count + steps
+            add_to(sums, 0, c, total)
+            add_to(sums, 1, c, (total + steps) * pivot + squares)
 
 
 @contracted
 def _to_statistics(sums: ndarray, rows: int, eps: float, statistics: ndarray) -> None:
-    for c in range(sums.shape[2]):
+    for c in range(statistics.shape[1]):
         mean = sums[:, 0, c].sum() / rows
         variance = sums[:, 1, c].sum() / rows - mean * mean
         variance = 0.0 if variance < 0 else variance
@@ -124,33 +124,37 @@ def _affine(weight: ndarray, bias: ndarray, statistics: ndarray) -> ndarray:
     return affine
 
 
-@contracted
+@borrowing
 def _activate(z: ndarray, start: int, stop: int, affine: ndarray, floor: float, h: ndarray) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        for c in range(z.shape[1]):
-            value = (widen(z[row, c]) - affine[0, c]) * affine[1, c] + affine[2, c]
-            h[row, c] = narrow(floor if value < floor else value, h)
+    for at in range(start, stop, TILE):
+        for c in range(0, z.shape[1], LANES):
+            mean, scale, shift = _columns(affine, c)
+            for row in range(at, min(at + TILE, stop)):
+                values = (load_within(z, row, c) - mean) * scale + shift
+                store_within(h, row, c, larger(values, floats(floor)))
 
 
-@contracted
+@borrowing
+def _columns(affine: ndarray, c: int) -> tuple[Any, Any, Any]:
+    return load_within(affine, 0, c), load_within(affine, 1, c), load_within(affine, 2, c)
+
+
+@borrowing
 def _add_gradients(
     z: ndarray, start: int, stop: int, affine: ndarray, floor: float, d_h: ndarray, sums: ndarray
 ) -> None:
     """Of the gradient that passes the ReLU: its sum times z less its mean, and its plain sum."""
-    width = z.shape[1]
-    tile = np.empty((2, width), np.float32)
     for at in range(start, stop, TILE):
-        for c in range(width):
-            tile[0, c] = tile[1, c] = 0
-        for row in range(np.uint64(at), np.uint64(min(at + TILE, stop))):
-            for c in range(width):
-                centred, gradient = widen(z[row, c]) - affine[0, c], widen(d_h[row, c])
-                gradient = gradient if centred * affine[1, c] + affine[2, c] > floor else ZERO
-                tile[0, c] += gradient * centred
-                tile[1, c] += gradient
-        for c in range(width):
-            sums[0, c] += tile[0, c]
-            sums[1, c] += tile[1, c]
+        for c in range(0, z.shape[1], LANES):
+            mean, scale, shift = _columns(affine, c)
+            weighted = plain = floats(0)
+            for row in range(at, min(at + TILE, stop)):
+                centred, gradient = load_within(z, row, c) - mean, load_within(d_h, row, c)
+                gradient = if_greater(centred * scale + shift, floats(floor), gradient, floats(0))
+                weighted += gradient * centred
+                plain += gradient
+            add_to(sums, 0, c, weighted)
+            add_to(sums, 1, c, plain)
 
 
 @contracted
@@ -161,7 +165,7 @@ def _through_statistics(
     what the variance and the mean take away from each row's gradient.
     """
     through = np.empty_like(d_affine)
-    for c in range(sums.shape[2]):
+    for c in range(statistics.shape[1]):
         d_affine[0, c] = sums[:, 0, c].sum() * statistics[2, c]
         d_affine[1, c] = sums[:, 1, c].sum()
         through[0, c] = d_affine[0, c] * statistics[2, c] / rows
@@ -169,7 +173,7 @@ def _through_statistics(
     return through
 
 
-@contracted
+@borrowing
 def _activate_backward(
     z: ndarray,
     start: int,
@@ -180,9 +184,11 @@ def _activate_backward(
     d_h: ndarray,
     d_z: ndarray,
 ) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        for c in range(z.shape[1]):
-            centred, gradient = widen(z[row, c]) - affine[0, c], widen(d_h[row, c])
-            gradient = gradient if centred * affine[1, c] + affine[2, c] > floor else ZERO
-            gradient -= centred * through[0, c] + through[1, c]
-            d_z[row, c] = narrow(gradient * affine[1, c], d_z)
+    for at in range(start, stop, TILE):
+        for c in range(0, z.shape[1], LANES):
+            mean, scale, shift = _columns(affine, c)
+            slope, offset = load_within(through, 0, c), load_within(through, 1, c)
+            for row in range(at, min(at + TILE, stop)):
+                centred, gradient = load_within(z, row, c) - mean, load_within(d_h, row, c)
+                gradient = if_greater(centred * scale + shift, floats(floor), gradient, floats(0))
+                store_within(d_z, row, c, (gradient - (centred * slope + offset)) * scale)

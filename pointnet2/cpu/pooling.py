@@ -1,15 +1,18 @@
 """The maximum over each ball, and its gradient."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from .bfloat import narrow, widen
-from .launch import contracted, exact, share, thread_count, threaded
+from .launch import borrowing, contracted, share, thread_count, threaded
+from .products import scratch, whole_panels
+from .vectors import LANES, floats, if_greater, larger, load, load_within, store, store_within
 
-ONE = np.float32(1)
+TILE = 128  # rows
 
 
 def ball_maximum(
@@ -59,15 +62,19 @@ def _maximum_batch(
         )
 
 
+@borrowing
+def rise(slopes: ndarray, c: int, xyz: ndarray, i: int) -> Any:
+    """An offset is a point less its centre, so its linear map is the difference of two of these."""
+    x, y, z = load_within(slopes, 0, c), load_within(slopes, 1, c), load_within(slopes, 2, c)
+    return x * xyz[i, 0] + y * xyz[i, 1] + z * xyz[i, 2]
+
+
 @contracted
 def _with_places(values: ndarray, xyz: ndarray, slopes: ndarray) -> ndarray:
-    """An offset is a point less its centre, and the centre's part can wait until after."""
-    placed = np.empty(values.shape, np.float32)
+    placed = scratch(len(values), whole_panels(values.shape[1]))
     for i in range(len(values)):
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        for c in range(values.shape[1]):
-            rise = x * slopes[0, c] + y * slopes[1, c] + z * slopes[2, c]
-            placed[i, c] = widen(values[i, c]) + rise
+        for c in range(0, values.shape[1], LANES):
+            store(placed, i, c, load_within(values, i, c) + rise(slopes, c, xyz, i))
     return placed
 
 
@@ -80,32 +87,17 @@ def _maximum(
     best: ndarray,
     winners: ndarray,
 ) -> None:
-    last, width = neighbours.shape[1] - 1, placed.shape[1]
-    top = np.empty(width, np.float32)
+    # Vectors hold floats, so the indices pass through them as bits.
+    names, winning_names = neighbours.view(np.float32), winners.view(np.float32)
     for ball in range(len(neighbours)):
-        first = neighbours[ball, 0]
-        for c in range(width):
-            top[c], winners[ball, c] = placed[np.uint32(first), c], first
-        # Four neighbours a round, since writing the result costs more than comparing.
-        for slot in range(1, last + 1, 4):
-            i, j = neighbours[ball, slot], neighbours[ball, min(slot + 1, last)]
-            k, m = neighbours[ball, min(slot + 2, last)], neighbours[ball, min(slot + 3, last)]
-            if i == first:
-                break
-            for c in range(width):
-                record = _higher((top[c], winners[ball, c]), placed[np.uint32(i), c], i)
-                record = _higher(record, placed[np.uint32(j), c], j)
-                record = _higher(record, placed[np.uint32(k), c], k)
-                top[c], winners[ball, c] = _higher(record, placed[np.uint32(m), c], m)
-        x, y, z = centres[ball, 0], centres[ball, 1], centres[ball, 2]
-        for c in range(width):
-            rise = x * slopes[0, c] + y * slopes[1, c] + z * slopes[2, c]
-            best[ball, c] = narrow(top[c] - rise, best)
-
-
-@exact
-def _higher(record: tuple[float, int], value: float, neighbour: int) -> tuple[float, int]:
-    return (value, neighbour) if value > record[0] else record
+        for c in range(0, best.shape[1], LANES):
+            top, winner = load(placed, neighbours[ball, 0], c), floats(names[ball, 0])
+            for slot in range(1, neighbours.shape[1]):
+                values = load(placed, neighbours[ball, slot], c)
+                winner = if_greater(values, top, floats(names[ball, slot]), winner)
+                top = larger(top, values)
+            store_within(best, ball, c, top - rise(slopes, c, centres, ball))
+            store_within(winning_names, ball, c, winner)
 
 
 @threaded
@@ -130,23 +122,30 @@ def _to_winners(
     d_values: ndarray,
     d_slopes: ndarray,
 ) -> None:
-    sums: ndarray = np.zeros(d_values.shape, np.float32)
-    for ball in range(len(d_best)):
-        for c in range(d_best.shape[1]):
-            sums[np.uint32(winners[ball, c]), c] += widen(d_best[ball, c])
+    width = d_best.shape[1]
+    sums, row = scratch(len(xyz), whole_panels(width)), scratch(1, whole_panels(width))
     for i in range(len(sums)):
-        for c in range(sums.shape[1]):
-            d_values[i, c] = narrow(sums[i, c], d_values)
-    _add_outer_products(xyz, sums, ONE, d_slopes)
-    _add_outer_products(centres, d_best, -ONE, d_slopes)
+        for c in range(0, width, LANES):
+            store(sums, i, c, floats(0))
+    for ball in range(len(d_best)):
+        for c in range(0, width, LANES):
+            store(row, 0, c, load_within(d_best, ball, c))
+        for c in range(width):
+            sums[np.uint32(winners[ball, c]), c] += row[0, c]
+    for i in range(len(sums)):
+        for c in range(0, width, LANES):
+            store_within(d_values, i, c, load(sums, i, c))
+    _add_outer_products(xyz, sums, 1, d_slopes)
+    _add_outer_products(centres, d_best, -1, d_slopes)
 
 
-@contracted
-def _add_outer_products(xyz: ndarray, rows: ndarray, sign: float, total: ndarray) -> None:
-    for i in range(len(rows)):
-        x, y, z = sign * xyz[i, 0], sign * xyz[i, 1], sign * xyz[i, 2]
-        for c in range(rows.shape[1]):
-            value = widen(rows[i, c])
-            total[0, c] += x * value
-            total[1, c] += y * value
-            total[2, c] += z * value
+@borrowing
+def _add_outer_products(xyz: ndarray, rows: ndarray, sign: int, total: ndarray) -> None:
+    for at in range(0, len(rows), TILE):
+        for c in range(0, total.shape[1], LANES):
+            x = y = z = floats(0)
+            for i in range(at, min(at + TILE, len(rows))):
+                values = load_within(rows, i, c)
+                x, y, z = x + values * xyz[i, 0], y + values * xyz[i, 1], z + values * xyz[i, 2]
+            for axis, sums in enumerate((x, y, z)):
+                store_within(total, axis, c, load_within(total, axis, c) + sums * sign)

@@ -23,7 +23,7 @@ from torch import Tensor
 
 from . import vectors
 from .launch import borrowing, contracted
-from .vectors import INT32, LANES, floats, intrinsic, load
+from .vectors import INT32, LANES, floats, intrinsic, load, load_within, rounded, store
 
 PANEL = LANES  # the columns of a block of sums
 HEIGHT = 8 if LANES == 32 else 6  # its rows: as many as the registers hold with room to spare
@@ -122,6 +122,59 @@ def _paired(tile, count, room):  # type: ignore[no-untyped-def]
         return room[: (count + 1) // 2]
 
     return pair if tile.dtype == vectors.BFLOAT16 else lambda tile, count, room: tile[:count]
+
+
+@intrinsic
+def right_dtype(typing: Any, left: Any) -> Any:
+    """The dtype of the right operands that these rows can be multiplied by."""
+    dtype = types.DType(types.int32 if left.dtype == vectors.BFLOAT16 else types.float32)
+    return dtype(left), lambda context, *_: context.get_dummy_value()
+
+
+@contracted
+def right_room(rows: int, columns: int, left: ndarray) -> ndarray:
+    """Room for `as_right` to write a matrix that is to be multiplied in `left`'s precision."""
+    return scratch(-(-rows * left.itemsize // 4), whole_panels(columns), right_dtype(left))
+
+
+def as_right(matrix: ndarray, room: ndarray) -> ndarray:
+    """Write a matrix of any width to `room` as a right operand, rounded and paired if need be."""
+    raise NotImplementedError("Only a kernel can call this.")
+
+
+@overload(as_right, jit_options={"_nrt": True})  # type: ignore[typeddict-unknown-key]
+def _as_right(matrix, room):  # type: ignore[no-untyped-def]
+    is_rounded = matrix.dtype == vectors.BFLOAT16
+
+    def pair(matrix, room):  # type: ignore[no-untyped-def]
+        for i in range(0, len(matrix), 2):
+            for c in range(0, matrix.shape[1], LANES):
+                first = load_within(matrix, i, c)
+                second = load_within(matrix, i + 1, c) if i + 1 < len(matrix) else floats(0)
+                if not is_rounded:
+                    first, second = rounded(first), rounded(second)
+                _store_pairs(room, i // 2, c, first, second)
+        return room[: (len(matrix) + 1) // 2, : whole_panels(matrix.shape[1])]
+
+    def copy(matrix, room):  # type: ignore[no-untyped-def]
+        for i in range(len(matrix)):
+            for c in range(0, matrix.shape[1], LANES):
+                store(room, i, c, load_within(matrix, i, c))
+        return room[: len(matrix), : whole_panels(matrix.shape[1])]
+
+    return pair if room.dtype == types.int32 else copy
+
+
+def for_rows(right: ndarray, left: ndarray) -> ndarray:
+    """A float32 right operand, in the precision of the rows that it is to multiply."""
+    raise NotImplementedError("Only a kernel can call this.")
+
+
+@overload(for_rows, jit_options={"_nrt": True})  # type: ignore[typeddict-unknown-key]
+def _for_rows(right, left):  # type: ignore[no-untyped-def]
+    if left.dtype != vectors.BFLOAT16:
+        return lambda right, left: right
+    return lambda right, left: as_right(right, right_room(len(right), right.shape[1], left))
 
 
 @borrowing

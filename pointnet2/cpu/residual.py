@@ -3,8 +3,6 @@
 A thread takes its rows through all of a block, so they stay in its own cache.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import prange
 from numpy import ndarray
@@ -13,6 +11,7 @@ from torch import Tensor
 from .bfloat import as_array, as_rows
 from .dense import NO_NORM, TILE, check_channels, folded, map_rows, stacked
 from .launch import borrowing, contracted, share, thread_count, threaded
+from .pooling import rise
 from .products import PANEL, multiply, scratch, transposed, whole_panels
 from .vectors import add_to, larger, load, store_within
 
@@ -92,13 +91,12 @@ def _slopes(offsets: ndarray, radius: float) -> ndarray:
 def _place(
     features: ndarray, xyz: ndarray, weight: ndarray, slopes: ndarray, placed: ndarray
 ) -> None:
-    """An offset is a point less its centre, and the centre's part can wait until after."""
     right = transposed(weight)
     for at in range(0, len(xyz), TILE):
         multiply(features[at : at + TILE], right, placed[at:], False)
         for i in range(at, min(at + TILE, len(xyz))):
             for c in range(0, len(weight), PANEL):
-                add_to(placed, i, c, _rise(slopes, c, xyz, i))
+                add_to(placed, i, c, rise(slopes, c, xyz, i))
 
 
 @borrowing
@@ -120,14 +118,8 @@ def _pool(
             top = load(placed, first + neighbours[scene, ball, 0], c)
             for slot in range(1, slots):  # repeats cost less than a mispredicted end would
                 top = larger(top, load(placed, first + neighbours[scene, ball, slot], c))
-            top -= _rise(slopes, c, centres, row)
+            top -= rise(slopes, c, centres, row)
             store_within(out, row, c, top * load(affine, 0, c) + load(affine, 1, c))
-
-
-@borrowing
-def _rise(slopes: ndarray, c: int, xyz: ndarray, i: int) -> Any:
-    x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-    return load(slopes, 0, c) * x + load(slopes, 1, c) * y + load(slopes, 2, c) * z
 
 
 @contracted

@@ -4,7 +4,8 @@ The fused layer's rows are only a few registers long. Around loops that short, t
 compiler's own vectoriser cost more than the arithmetic, and its sums do not stay in registers.
 
 `load` and `store` convert between float32 and a matrix's elements, so one kernel serves float32
-and bfloat16. Neither checks its bounds, and the matrix's rows must be contiguous.
+and bfloat16. Neither checks its bounds, and the matrix's rows must be contiguous. `load_within` and
+`store_within` stop at the end of the row.
 """
 
 import operator
@@ -30,6 +31,7 @@ HAS_BFLOAT16 = {"+avx512f", "+avx512bf16", "+sse4a"} <= FEATURES
 
 BFLOAT16 = types.uint16  # as in `.bfloat`
 INT16, INT32, INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+WORDS = ir.VectorType(INT32, LANES)
 
 
 class Vector(types.Type):
@@ -84,13 +86,7 @@ def emit_pointer(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, c
 
 
 def emit_load(builder: Any, pointer: Any, dtype: Any) -> Any:
-    vector = builder.load(pointer, align=1)
-    if dtype != BFLOAT16:
-        return vector
-    bits = builder.shl(
-        builder.zext(vector, ir.VectorType(INT32, LANES)), emit_spread(builder, INT32(16))
-    )
-    return builder.bitcast(bits, ir.VectorType(ir.FloatType(), LANES))
+    return _widened(builder, builder.load(pointer, align=1), dtype)
 
 
 def emit_store(builder: Any, pointer: Any, dtype: Any, vector: Any, add: bool = False) -> None:
@@ -98,12 +94,42 @@ def emit_store(builder: Any, pointer: Any, dtype: Any, vector: Any, add: bool = 
         vector = builder.fpext(vector, ir.VectorType(ir.DoubleType(), LANES))
     if add:
         vector = builder.fadd(vector, emit_load(builder, pointer, dtype), flags=["contract"])
-    if dtype == BFLOAT16:
+    builder.store(_narrowed(builder, vector, dtype), pointer, align=1)
+
+
+def _widened(builder: Any, vector: Any, dtype: Any) -> Any:
+    if dtype != BFLOAT16:
+        return vector
+    bits = builder.shl(builder.zext(vector, WORDS), WORDS(16))
+    return builder.bitcast(bits, ir.VectorType(ir.FloatType(), LANES))
+
+
+def _narrowed(builder: Any, vector: Any, dtype: Any) -> Any:
+    if dtype == types.uint8:
+        return builder.fptoui(vector, ir.VectorType(ir.IntType(8), LANES))
+    if dtype != BFLOAT16:
+        return vector
+    if HAS_BFLOAT16:
         name, (low, high) = "llvm.x86.avx512bf16.cvtne2ps2bf16.512", emit_halves(builder, vector)
-        vector = emit_call(builder, name, ir.VectorType(INT16, LANES), high, low)
-    elif dtype == types.uint8:
-        vector = builder.fptoui(vector, ir.VectorType(ir.IntType(8), LANES))
-    builder.store(vector, pointer, align=1)
+        return emit_call(builder, name, ir.VectorType(INT16, LANES), high, low)
+    # To the nearest, and in a tie to even. The NaNs that arithmetic makes have no low bits, so they
+    # cannot carry into the exponent.
+    bits = builder.bitcast(vector, WORDS)
+    is_odd = builder.and_(builder.lshr(bits, WORDS(16)), WORDS(1))
+    bits = builder.add(bits, builder.add(is_odd, WORDS(0x7FFF)))
+    return builder.trunc(builder.lshr(bits, WORDS(16)), ir.VectorType(INT16, LANES))
+
+
+def _lanes_within(context: Any, builder: Any, kind: Any, matrix: Any, column: Any) -> Any:
+    """Whether all of a vector lies within its row, and which lanes do."""
+    width = builder.extract_value(context.make_array(kind)(context, builder, matrix).shape, 1)
+    left = builder.trunc(builder.sub(width, column), INT32)
+    inside = builder.icmp_signed("<", WORDS(list(range(LANES))), emit_spread(builder, left))
+    return builder.icmp_signed(">=", left, INT32(LANES)), inside
+
+
+def _masked(action: str, pointer: Any) -> str:
+    return f"llvm.masked.{action}.v{LANES}{pointer.type.pointee.element.intrinsic_name}.p0"
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
@@ -136,19 +162,49 @@ store, add_to = _writer(add=False), _writer(add=True)
 
 
 @intrinsic
-def store_within(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """Store in float32 those lanes that do not lie past the end of the row."""
+def load_within(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Lanes past the end of the row are 0. Masks can be slow, so only such a vector uses one."""
 
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fits, inside = _lanes_within(context, builder, matrix, arguments[0], arguments[2])
+        pointer = emit_pointer(context, builder, matrix, *arguments)
+        kind = pointer.type.pointee
+        result = cgutils.alloca_once(builder, kind)
+        with builder.if_else(fits, likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), result)
+            with part:
+                given = pointer, INT32(1), inside, kind(None)
+                builder.store(emit_call(builder, _masked("load", pointer), kind, *given), result)
+        return _widened(builder, builder.load(result), matrix.dtype)
+
+    return FLOATS(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_within(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, _, start, values = arguments
-        width = builder.extract_value(context.make_array(matrix)(context, builder, array).shape, 1)
-        left = emit_spread(builder, builder.trunc(builder.sub(width, start), INT32))
-        inside = builder.icmp_signed("<", left.type(list(range(LANES))), left)
+        fits, inside = _lanes_within(context, builder, matrix, arguments[0], arguments[2])
         pointer = emit_pointer(context, builder, matrix, *arguments[:3])
-        name = f"llvm.masked.store.v{LANES}f32.p0"
-        emit_call(builder, name, ir.VoidType(), values, pointer, INT32(4), inside)
+        values = _narrowed(builder, arguments[3], matrix.dtype)
+        with builder.if_else(fits, likely=True) as (whole, part):
+            with whole:
+                builder.store(values, pointer, align=1)
+            with part:
+                given = values, pointer, INT32(1), inside
+                emit_call(builder, _masked("store", pointer), ir.VoidType(), *given)
 
     return types.void(matrix, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def rounded(typing: Any, vector: Any) -> Any:
+    """To the nearest bfloat16."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _widened(builder, _narrowed(builder, arguments[0], BFLOAT16), BFLOAT16)
+
+    return FLOATS(FLOATS), emit
 
 
 def _converter(wanted: Vector) -> Any:

@@ -7,7 +7,7 @@ Each takes the name of a back end first, and checks nothing. The functions and l
 from .abstraction import first_moments, hidden, infer, pack_balls, pool
 from .attention import attention
 from .boxes import box_counts
-from .dense import dense, linear
+from .dense import dense, linear, orthogonalise
 from .norm import batch_norm
 from .pooling import ball_density, ball_maximum
 from .residual import pooling_layer, residual_block
@@ -25,6 +25,7 @@ __all__ = [
     "hidden",
     "infer",
     "linear",
+    "orthogonalise",
     "pack_balls",
     "pool",
     "pooling_layer",

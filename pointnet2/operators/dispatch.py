@@ -25,22 +25,30 @@ def operator(shapes: Function, prefix: str = "") -> Function:
     """
     name = prefix + shapes.__name__
     _library.define(name + torch.library.infer_schema(shapes, mutates_args=()))
-    _library.impl(name, partial(run_kernel, shapes.__name__), "CompositeExplicitAutograd")
+    _library.impl(name, run := partial(run_kernel, shapes.__name__), "CompositeExplicitAutograd")
     torch.library.register_fake(f"votelab::{name}", shapes, lib=_library)
     registered = getattr(torch.ops.votelab, name).default
 
     def call(*arguments: Any) -> Any:
         # The dispatcher costs as much as a small kernel, and is needed only by what records calls.
-        if torch.compiler.is_compiling() or torch.is_grad_enabled() or _is_watched():
+        if torch.compiler.is_compiling() or _is_watched():
             return registered(*arguments)
-        return run_kernel(shapes.__name__, *arguments)
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
+            return run(*arguments)
+        if list in map(type, arguments):  # which an autograd function would not look into
+            return registered(*arguments)
+        return call.differentiable(*arguments)  # type: ignore[attr-defined]
 
-    call.registered = registered  # type: ignore[attr-defined]
+    vars(call).update(registered=registered, differentiable=registered, run=run)
     return cast(Function, call)
 
 
 def _is_watched() -> bool:
-    return torch._C._len_torch_dispatch_stack() > 0 or torch.jit.is_tracing()
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
 def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Function], Function]:
@@ -50,20 +58,31 @@ def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Funct
     """
 
     def save(ctx: Any, inputs: Any, output: Any) -> None:
-        kept, ctx.structure = tree_flatten(tuple(keep(inputs, output)))
-        ctx.save_for_backward(*(x for x in kept if isinstance(x, Tensor)))
-        ctx.kept = [None if isinstance(x, Tensor) else x for x in kept]
+        kept, ctx.structure = keep(inputs, output), None
+        if list in map(type, kept):
+            kept, ctx.structure = tree_flatten(tuple(kept))
+        ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in kept])
+        ctx.others = [None if isinstance(x, Tensor) else x for x in kept]
         ctx._materialize_non_diff_grads = False  # an output of indices needs no tensor of zeros
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        save(ctx, inputs, output := target.run(*inputs))
+        return output
 
     def register(formula: Function) -> Function:
         def backward(ctx: Any, *gradients: Tensor) -> Any:
-            tensors = iter(ctx.saved_tensors)
-            kept = [next(tensors) if x is None else x for x in ctx.kept]
-            return formula(*tree_unflatten(kept, ctx.structure), *gradients)
+            pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+            kept = [other if tensor is None else tensor for tensor, other in pairs]
+            if ctx.structure is not None:
+                kept = tree_unflatten(kept, ctx.structure)
+            return formula(*kept, *gradients)
 
         torch.library.register_autograd(
             target.registered, backward, setup_context=save, lib=_library
         )
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        function: Any = type(target.registered.__name__, (torch.autograd.Function,), methods)
+        target.differentiable = function.apply
         return formula
 
     return register

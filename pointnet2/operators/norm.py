@@ -1,4 +1,4 @@
-"""A training batch norm over a (rows, C) matrix z, of float32 or bfloat16."""
+"""A training batch norm over (..., C) rows z, of float32 or bfloat16."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def batch_norm(
 
     No gradient flows back through the statistics.
     """
-    return z.new_empty(z.shape), weight.new_empty(3, z.shape[1])
+    return z.new_empty(z.shape), weight.new_empty(3, z.shape[-1])
 
 
 @operator
@@ -29,10 +29,10 @@ def batch_norm_backward(
     d_h: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """The gradient of z, and those of the weight and the bias as (2, C)."""
-    return z.new_empty(z.shape), weight.new_empty(2, z.shape[1])
+    return z.new_empty(z.shape), weight.new_empty(2, z.shape[-1])
 
 
 @gradient_of(batch_norm, keep=lambda inputs, output: (*inputs[:4], output[1], inputs[5]))
 def _batch_norm(*arguments: Any) -> Any:
     d_z, d_affine = batch_norm_backward(*arguments[:-1])
-    return None, d_z, *d_affine, None, None
+    return None, d_z, *d_affine.unbind(), None, None
