@@ -68,7 +68,11 @@ def report_page(
     ]
 
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        optimized=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"mean": mean_text, "threshold": threshold_text}
     return environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8")).render(

@@ -30,7 +30,7 @@ def png(picture: "Image.Image | Figure") -> bytes:
     """A letter that no installed font has is drawn as a box, without a warning."""
     file = io.BytesIO()
     if isinstance(picture, Image.Image):
-        picture.save(file, format="png", compress_level=2)
+        picture.save(file, format="png", compress_level=1)
         return file.getvalue()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")

@@ -33,9 +33,7 @@ class Captions:
             pen.line(ring, 1, width=3)
         self.boxes = np.array(stencil)
         self.captions, self.leaders, self.clutter = np.zeros((3, *self.boxes.shape), bool)
-        cells = (clutter / CELL).astype(int)
-        columns, rows = cells[((cells >= 0) & (cells < stencil.size)).all(axis=1)].T
-        self.clutter[rows, columns] = True
+        self.clutter[self._cells(clutter)] = True
 
     def reserve(self, left: int, top: int, right: int, bottom: int) -> None:
         self.captions[top // CELL : -(-bottom // CELL), left // CELL : -(-right // CELL)] = True
@@ -92,8 +90,9 @@ class Captions:
         return CELL * (low + np.argwhere(is_free)[:, ::-1]), OVER_CLUTTER * np.sqrt(covered)
 
     def _cells(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        cells = (points // CELL).astype(int).clip(0, np.subtract(self.boxes.shape[::-1], 1))
-        return cells[..., 1], cells[..., 0]
+        """The rows and columns of (..., 2) points. Those outside the picture go to its edge."""
+        (rows, columns), x, y = self.boxes.shape, points[..., 0] / CELL, points[..., 1] / CELL
+        return y.clip(0, rows - 1).astype(int), x.clip(0, columns - 1).astype(int)
 
 
 def _sums(grid: np.ndarray, rows: int, columns: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Boxes as lines."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,11 +51,18 @@ def draw_outline(
     pen = ImageDraw.Draw(stencil)
     if not outline.dashed:
         pen.polygon(corners[4:].ravel().tolist(), TINT)
-    for start, stop in corners[np.array(edges)]:
-        dashes = int(math.dist(start, stop) / (2 * FINER * DASH)) + 1 if outline.dashed else 1
-        places = start + np.arange(2 * dashes)[:, None] / (2 * dashes - 1) * (stop - start)
-        for line in places.reshape(-1, 4).tolist():
-            pen.line(line, 255, width=2 * FINER)
+    lines = corners[np.array(edges)]
+    for line in (_dashes(lines) if outline.dashed else lines).reshape(-1, 4).tolist():
+        pen.line(line, 255, width=2 * FINER)
     if np.isfinite(front).all():
         pen.polygon(front.ravel().tolist(), 255)
     picture.paste(outline.color, tuple(origin.tolist()), stencil.reduce(FINER))
+
+
+def _dashes(lines: np.ndarray) -> np.ndarray:
+    """(L, 2, 2) starts and ends, cut up so that each line begins and ends with a dash."""
+    starts, spans = lines[:, 0], lines[:, 1] - lines[:, 0]
+    counts = (np.linalg.norm(spans, axis=1) // (2 * FINER * DASH)).astype(int) + 1
+    line, dash = np.nonzero(np.arange(counts.max()) < counts[:, None])
+    shares = (2 * dash[:, None] + [0, 1]) / (2 * counts[line, None] - 1)
+    return starts[line, None] + shares[..., None] * spans[line, None]

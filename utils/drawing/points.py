@@ -17,11 +17,12 @@ def thinned(xyz: np.ndarray, colors: np.ndarray | None, most: int) -> tuple[np.n
     """At most `most` points with colours from 0 to 1: their own, or greys by height."""
     rows = np.random.default_rng(0).choice(len(xyz), min(len(xyz), most), replace=False)
     if colors is not None:
-        return xyz[rows], 0.1 + 0.85 * colors[rows] ** 0.7  # lightened, so that boxes stand out
+        lightened = 0.1 + 0.85 * colors.take(rows, axis=0) ** 0.7  # so that boxes stand out
+        return xyz.take(rows, axis=0), lightened
     z = xyz[rows, 2]
     low, high = np.quantile(z, [0.01, 0.99])
     grey = 0.85 - 0.6 * np.sqrt(((z - low) / max(high - low, 1e-9)).clip(0, 1))
-    return xyz[rows], grey[:, None].repeat(3, axis=1)
+    return xyz.take(rows, axis=0), grey[:, None].repeat(3, axis=1)
 
 
 def ceiling_cut(xyz: np.ndarray, shown: Sequence[BoxSet | np.ndarray], scale: float = 1.0) -> float:
@@ -40,7 +41,7 @@ def draw_points(
 ) -> Image.Image:
     """(N, 2) places, (N,) nearness and (N, 3) colours from 0 to 1. The nearest wins each pixel."""
     width, height = size
-    x, y = pixels.clip(-1, max(size)).astype(np.int32).T
+    x, y = pixels.T.clip(-1, max(size)).astype(np.int32, order="C")
     order = np.flatnonzero((np.minimum(x, y) >= 0) & (x < width) & (y < height))
     order = order[nearness[order].argsort()]
     x, y = x[order], y[order]
@@ -55,7 +56,7 @@ def draw_points(
     _spread(owners, np.maximum, gap + DOT)
     _spread(owners, np.minimum, gap + 1)
     table = np.full((len(order) + 1, 3), 255, np.uint8)
-    table[1:] = 255 * (FADE + (1 - FADE) * colors[order].clip(0, 1))
+    table[1:] = (255 * FADE + 255 * (1 - FADE) * colors.take(order, axis=0)).clip(0, 255)
     first = gap + DOT // 2
     return Image.fromarray(table.take(owners[first:, first:][:height, :width], axis=0))
 

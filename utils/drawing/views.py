@@ -48,7 +48,10 @@ class Camera(NamedTuple):
 
     def pixels(self, xyz: np.ndarray) -> np.ndarray:
         """(..., 2) of (..., 3)."""
-        return (xyz @ self.axes[:2].T - self.middle) * self.zoom + np.divide(self.size, 2)
+        offset = np.divide(self.size, 2) - self.zoom * self.middle
+        # Coordinates first, since NumPy is slow along an axis of two.
+        flat = self.zoom * self.axes[:2] @ xyz.reshape(-1, 3).T + offset[:, None]
+        return flat.T.reshape(*xyz.shape[:-1], 2)
 
 
 class StoreyViews(NamedTuple):
@@ -86,7 +89,7 @@ def draw_storeys(
         most = MOST_POINTS * side // SIDE
         points, tints = thinned(points, None if colors is None else colors[mine], most)
         below = points[:, 2] <= ceiling_cut(points, [boxes[rows]], scale)
-        points, tints = points[below], tints[below]
+        points, tints = points.compress(below, axis=0), tints.compress(below, axis=0)
 
         scene = _Scene(points, tints, shown, box_corners.numpy(), scale)
         above = Camera.framing(points, scene.corners, _axes(0, 90), side, MARGIN)
@@ -149,7 +152,7 @@ def _annotate(
 ) -> dict[int, tuple[int, int, int, int]]:
     """Add the scale bar and the captions that there is room for, and return where those are."""
     footprints, z = camera.pixels(scene.corners[:, :4]), scene.xyz[:, 2]
-    standing = scene.xyz[z > _bounds(z[:, None])[0] + KNEE * scene.scale]
+    standing = scene.xyz.compress(z > _bounds(z[:, None])[0] + KNEE * scene.scale, axis=0)
     room = Captions(plan.size, footprints, camera.pixels(standing))
     room.reserve(*_draw_scale_bar(plan, camera.zoom))
     fronts = scene.fronts(camera).reshape(-1, 2)
