@@ -23,9 +23,8 @@ class Comparison(NamedTuple):
     true_labels: np.ndarray  # (M,)
 
     def take(self, rows: np.ndarray) -> "Comparison":
-        """Only some of the detections."""
-        *of_detections, true_labels = self
-        return self._make([*(values[rows] for values in of_detections), true_labels])
+        """Only some of the detections. Every field but the last has a row for each."""
+        return self._replace(**{name: getattr(self, name)[rows] for name in self._fields[:-1]})
 
     def hits(self, threshold: float) -> np.ndarray:
         """(D,): an object goes to the best-scored of the detections that claim it."""
