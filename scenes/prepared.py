@@ -17,7 +17,7 @@ from .scene import Scene, SceneSet, Split
 FORMAT_VERSION = 1
 INDEX_NAME = "votelab.json"
 # Raised when scenes gain an array. Older ones still open, and prepare.py makes them again.
-_SCENE_REVISION = 2
+_SCENE_REVISION = 3
 SPLITS: tuple[Split, ...] = ("train", "val")
 
 # A room under each version of its labels. The points are the same in all.

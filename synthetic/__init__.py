@@ -37,7 +37,8 @@ def simulate_room(seed: int, capture: int = 0) -> Scene:
     if capture < 0:
         raise InputError(f"The capture {capture} is negative. Give 0 or more.")
     rng, room = prepare_capture(int(seed), int(capture))
-    return degrade(rng, annotate(f"{PREFIX}{seed:07d}", room, scan(rng, room)))
+    made = scan(rng, room)
+    return degrade(rng, annotate(f"{PREFIX}{seed:07d}", room, made), made.single_view)
 
 
 def open_split(split: Split, count: int | None = None) -> SceneSet:

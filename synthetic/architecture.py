@@ -79,6 +79,8 @@ def _opening(
 def add_openings(rng: Dice, room: Room, curtained: float) -> None:
     for _ in rng.times(1, 1 + int(room.area**0.5 / 2.6)):
         add_door(rng, room)
+    if room.area > 12 and rng.chance(0.25):
+        _add_archway(rng, room)
     for _ in rng.times(0, int(room.area**0.5 / 1.6 + 0.3)):
         _add_window(rng, room, curtained)
 
@@ -86,17 +88,29 @@ def add_openings(rng: Dice, room: Room, curtained: float) -> None:
 def add_door(rng: Dice, room: Room) -> None:
     w = rng(0.6, 1.0) if rng.chance(0.87) else rng(1.2, 1.8)
     h = min(room.height - 0.1, rng.triangular(1.88, 2.4, 2.0))
-    swing = rng.weighted({0.0: 5.5, rng(1.2, 1.9): 2.3, rng(0.2, 1.2): 0.7, None: 1.5})
+    swing = rng.weighted({0.0: 5.5, rng(1.2, 1.9): 2.3, rng(0.2, 1.2): 0.7, None: 1.0})
     swing = 0.0 if w > 1 and swing else swing
     if found := _opening(room, w, 0, h, w if swing else 0.6):
         wall, pose = found
         room.add(openings.door(rng, w, h, min(wall.thickness, 0.16), swing), pose)
-        beyond = pose.moved(0, -rng(1.1, 1.9))
-        west, south, east, north = room.bounds
-        if swing != 0 and not (west < beyond.x < east and south < beyond.y < north):
-            room.add(block(None, 4, 0.1, room.height), beyond)  # the far side of a corridor
+        if swing != 0:
+            _add_far_wall(rng, room, pose)
         if swing == 0 and rng.chance(0.12):
             room.add(clutter.hanging(rng), pose.moved(0, 0.05, 0.75))
+
+
+def _add_archway(rng: Dice, room: Room) -> None:
+    """A gap in a wall that has no frame, and is no door."""
+    if found := _opening(room, rng(0.8, 2.4), 0, rng(2.0, room.height), 0.5):
+        room.add(Item(None, 0, 0, 0), found[1])  # owns the space
+        _add_far_wall(rng, room, found[1])
+
+
+def _add_far_wall(rng: Dice, room: Room, doorway: Pose) -> None:
+    """The other side of a corridor, unless it would stand in the room."""
+    beyond, (west, south, east, north) = doorway.moved(0, -rng(1.1, 1.9)), room.bounds
+    if not (west < beyond.x < east and south < beyond.y < north):
+        room.add(block(None, 4, 0.1, room.height), beyond)
 
 
 def _add_window(rng: Dice, room: Room, curtained: float) -> None:

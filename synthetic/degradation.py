@@ -11,10 +11,10 @@ SPARSEST = 3_000  # points
 FEWEST_LEFT = 5  # points; an object that keeps fewer is ignored
 
 
-def degrade(rng: Dice, scene: Scene) -> Scene:
+def degrade(rng: Dice, scene: Scene, single_view: bool) -> Scene:
     """Most scenes are left as they are. The boxes stay those of the clean scan."""
     bulk = np.random.default_rng(rng.getrandbits(64))
-    if rng.chance(0.16):
+    if rng.chance(0.08 if single_view else 0.25):
         scene = thinned(scene, int(SPARSEST * 5 ** rng(0, 1) ** 1.3))
     elif len(scene.xyz) > 25_000 and rng.chance(0.3):
         # Data sets keep a fixed number of points, so their large rooms are sparse.

@@ -68,7 +68,7 @@ def dining_set(rng: Dice, room: Room, chair: Maker, longest: float = 2.1) -> Non
     table = tables.dining_table(rng, longest)
     if not room.anywhere(table, by_wall=0.15, gap=0.03, around=0.6):
         return
-    seats = matching(rng, seating.stool) if table.h > 0.85 and rng.chance(0.6) else chair
+    seats = high_seats(rng) if table.h > 0.85 else chair
     seat_around(rng, room, table, seats, rng.pick(2, 4, 4))
     if rng.chance(0.2):
         z = rng(1.5, 1.85)
@@ -118,10 +118,25 @@ def loose_chairs(rng: Dice, room: Room, chair: Maker) -> None:
         room.in_the_open(chair(rng))
 
 
+def high_seats(rng: Dice) -> Maker:
+    return matching(rng, rng.pick(seating.stool, seating.stool, seating.bar_chair))
+
+
+def seat_row(rng: Dice, room: Room, chair: Maker) -> None:
+    """Chairs side by side along a wall, which are no sofa."""
+    if not room.against_wall(last := chair(rng), gap=rng(0.02, 0.15), corner=0):
+        return
+    gap = rng(0.01, 0.12)
+    for item in (chair(rng) for _ in rng.times(1, 3)):
+        if not room.beside(last, item, (last.w + item.w) / 2 + gap, (item.d - last.d) / 2):
+            return
+        last = item
+
+
 def bar(rng: Dice, room: Room) -> None:
     table = tables.bar_table(rng)
     if room.anywhere(table, by_wall=0.2, gap=0.02, around=0.6):
-        seat_around(rng, room, table, matching(rng, seating.stool), sides=1)
+        seat_around(rng, room, table, high_seats(rng), sides=1)
 
 
 def desk_rows(rng: Dice, room: Room, chair: Maker) -> None:

@@ -46,9 +46,9 @@ def bedroom(rng: Dice, room: Room) -> None:
         groups.sleeping_place(rng, room)
         if rng.chance(0.45):
             groups.workplace(rng, room, _chairs(rng, 0.5))
-    if rng.chance(0.08):
+    if rng.chance(0.12):
         groups.play_table(rng, room, rng(0.6, 0.8))
-    _along_walls(rng, room, {storage.dresser: 1.2, storage.wardrobe: 0.35, _chairs(rng, 0): 0.15})
+    _along_walls(rng, room, {storage.dresser: 1.4, storage.wardrobe: 0.35, _chairs(rng, 0): 0.15})
     _along_walls(rng, room, {storage.bookshelf: 0.3, fixtures.closet: 0.2, tables.console: 0.06})
     _along_walls(rng, room, {seating.armchair: 0.25, storage.night_stand: 0.1, _mini_fridge: 0.08})
     _hang(rng, room, {openings.picture: 1.3, clutter.hanging: 0.5, openings.mirror: 0.2})
@@ -60,7 +60,10 @@ def living_room(rng: Dice, room: Room) -> None:
         groups.sitting_area(rng, room)
     if room.area > 18 and rng.chance(0.6):
         groups.dining_set(rng, room, _chairs(rng, 0))
-    _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.4})
+    _along_walls(rng, room, {storage.media_unit: 0.5, storage.bookshelf: 0.6, storage.cabinet: 0.3})
+    _along_walls(rng, room, {storage.dresser: 0.1})
+    if rng.chance(0.1):
+        groups.seat_row(rng, room, matching(rng, seating.armchair))
     _along_walls(rng, room, {seating.armchair: 0.6, tables.end_table: 0.3, tables.desk: 0.15})
     _along_walls(rng, room, {tables.console: 0.25, fixtures.fireplace: 0.12, clutter.piano: 0.06})
     _hang(rng, room, {openings.picture: 2, accessories.television: 0.25, clutter.wall_shelf: 0.3})
@@ -70,7 +73,7 @@ def dining_room(rng: Dice, room: Room) -> None:
     chair = _chairs(rng, 0)
     groups.dining_set(rng, room, chair, rng(1.8, 2.9))
     _along_walls(rng, room, {storage.cabinet: 0.7, chair: 0.6, tables.console: 0.2})
-    _along_walls(rng, room, {storage.bookshelf: 0.25, accessories.plant: 0.3})
+    _along_walls(rng, room, {storage.bookshelf: 0.25, storage.dresser: 0.1, accessories.plant: 0.3})
     _hang(rng, room, {openings.picture: 1.5, openings.mirror: 0.3})
 
 
@@ -80,10 +83,10 @@ def kitchen(rng: Dice, room: Room) -> None:
             break
     if rng.chance(0.6):
         groups.kitchen_run(rng, room, wet=False)
-    if rng.chance(0.25):
+    if rng.chance(0.35):
         island = plumbing.worktop(rng, rng(1.2, 2.4), rng(0.6, 1), rng(0.9, 1.08), None, False)
         if room.in_the_open(island, 0.7):
-            groups.seat_around(rng, room, island, matching(rng, seating.stool), sides=1)
+            groups.seat_around(rng, room, island, groups.high_seats(rng), sides=1)
     elif rng.chance(0.25):
         groups.bar(rng, room)
     if room.area > 10 and rng.chance(0.8):
@@ -144,7 +147,7 @@ def meeting_room(rng: Dice, room: Room) -> None:
 
 def classroom(rng: Dice, room: Room) -> None:
     """For adults, or for children, whose rooms are lined with low shelves."""
-    scale = rng.pick(1, rng(0.65, 0.95))
+    scale = rng(0.6, 0.9) if rng.chance(0.6) else 1
     chair = (
         matching(rng, child_sized(seating.side_chair, scale)) if scale < 1 else _chairs(rng, 0.25)
     )
@@ -182,7 +185,9 @@ def lounge(rng: Dice, room: Room) -> None:
             groups.seat_around(rng, room, low, matching(rng, seating.armchair))
     if rng.chance(0.2):
         groups.bar(rng, room)
-    _along_walls(rng, room, {seating.sofa: 0.7, seating.ottoman: 0.5, chair: 1})
+    for _ in rng.times(0, 2):
+        groups.seat_row(rng, room, chair)
+    _along_walls(rng, room, {seating.sofa: 0.7, seating.ottoman: 0.5, chair: 0.5})
     _hang(rng, room, {openings.picture: 1.2, accessories.television: 0.3})
 
 
@@ -205,6 +210,8 @@ def hall(rng: Dice, room: Room) -> None:
     for _ in rng.times(1, 4):
         architecture.add_door(rng, room)
     architecture.add_structure(rng, room)
+    if room.area > 15 and rng.chance(0.5):
+        room.against_wall(rng.pick(fixtures.stairwell, fixtures.staircase)(rng))
     _along_walls(rng, room, {tables.console: 0.15, seating.ottoman: 0.2, storage.cabinet: 0.15})
     _hang(rng, room, {openings.picture: 1.2, accessories.board: 0.4, clutter.hanging: 0.3})
 
@@ -216,7 +223,7 @@ def atrium(rng: Dice, room: Room) -> None:
     for _ in rng.times(0, 2):
         room.against_wall(fixtures.gallery(rng, rng(3, 7)), z=rng(2.3, 3), corner=0.8)
     for _ in rng.times(2, 6):
-        make = rng.pick(fixtures.railing, fixtures.railing, fixtures.plinth, fixtures.stage)
+        make = rng.pick(fixtures.railing, fixtures.stairwell, fixtures.plinth, fixtures.partition)
         room.anywhere(make(rng), by_wall=0.3, gap=0.0, around=0.3)
     if rng.chance(0.5):
         groups.dining_set(rng, room, _chairs(rng, 0.1), 1.6)
@@ -274,7 +281,7 @@ KINDS = {
     classroom: (6, 4.5, 8.0, 0.15),
     lounge: (5, 4.0, 9.0, 0.25),
     hall: (3, 1.5, 9.0, 0.05),
-    atrium: (3, 7.0, 12.0, 0.0),
+    atrium: (4, 7.0, 12.0, 0.0),
     showroom: (3, 6.0, 9.0, 0.1),
     library: (2, 4.0, 7.5, 0.1),
     utility_room: (2, 2.0, 5.0, 0.0),

@@ -31,7 +31,9 @@ class Scan(NamedTuple):
 
 
 def scan(rng: Dice, room: FurnishedRoom) -> Scan:
-    capture = rng.weighted({walked: 0.41, single_view: 0.54, tripod: 0.05})
+    is_large = room.plan.area > 60  # such rooms are surveyed more often than photographed
+    shares = (0.35, 0.3, 0.35) if is_large else (0.41, 0.55, 0.04)
+    capture = rng.weighted(dict(zip((walked, single_view, tripod), shares, strict=True)))
     bulk = np.random.default_rng(rng.getrandbits(64))
     field, dice = random_field(bulk), bulk.random(4096)
     parts = room.parts.copy()

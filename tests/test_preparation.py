@@ -88,6 +88,7 @@ def test_a_scene_stored_by_the_first_release_opens_and_is_made_again(tmp_path):
     save_file(arrays, path, {"format_version": "1", "stamp": "1"})
     (scene,) = open_dataset("synthetic", tmp_path, "train")
     assert (scene.xyz[0, 2], scene.transform, scene.labelled_classes) == (7, None, None)
+    assert (scene.facing, scene.ignored) == (None, None)
     carry_out(plan(a=1), tmp_path, 1)
     assert heights(tmp_path) == {"a": 1}
 
@@ -104,7 +105,7 @@ def test_stored_rooms_are_the_simulated_ones(tmp_path):
     stored, simulated = open_dataset("synthetic", tmp_path, "val"), synthetic.open_split("val", 1)
     assert (stored.classes, list(stored.names)) == (simulated.classes, list(simulated.names))
     ours, theirs = stored[0], simulated[0]
-    for field in ("xyz", "boxes", "labels", "instances"):
+    for field in ("xyz", "boxes", "labels", "instances", "facing", "ignored"):
         np.testing.assert_array_equal(getattr(ours, field), getattr(theirs, field))
     assert len(open_dataset("synthetic", tmp_path, "train")) == 2
 

@@ -18,6 +18,9 @@ from votelab.synthetic import CLASSES, MEAN_SIZES, open_split, simulate_room
 from votelab.synthetic.annotation import annotate
 from votelab.synthetic.architecture import empty_room
 from votelab.synthetic.captures import CACHED_ROOMS, _furnish, prepare_capture
+from votelab.synthetic.classes import HAS_FRONT
+from votelab.synthetic.degradation import FEWEST_LEFT, thinned
+from votelab.synthetic.depth_image import Processing
 from votelab.synthetic.dice import Dice
 from votelab.synthetic.floor_plan import FloorPlan
 from votelab.synthetic.furnished import pack
@@ -188,6 +191,70 @@ def test_an_objects_points_lie_in_its_box(clean):
         assert strays <= 0.05 * owned.sum() * single_view
 
 
+def test_a_front_is_a_boxs_own_y_and_only_some_classes_have_one(rooms):
+    for room in rooms:
+        has_front = HAS_FRONT[room.labels]
+        np.testing.assert_array_equal(np.isnan(room.facing), ~has_front)
+        np.testing.assert_allclose(np.sin(room.facing - room.boxes[:, 6])[has_front], 1)
+
+
+def ahead(room, row, xyz):
+    """How far points lie in front of an object's centre."""
+    return (xyz[:, :2] - room.boxes[row, :2]) @ (np.cos(room.facing[row]), np.sin(room.facing[row]))
+
+
+def well_scanned(rooms, name):
+    for room in rooms:
+        for row in np.flatnonzero(room.labels == CLASSES.index(name)):
+            if len(room.xyz) > 25_000 and (room.instances == row).sum() > 150:
+                yield room, row
+
+
+@pytest.mark.parametrize("name", ["chair", "sofa", "toilet"])
+def test_a_seats_back_is_behind_its_centre(rooms, name):
+    offsets = []
+    for room, row in well_scanned(rooms, name):
+        xyz, (z, height) = room.xyz[room.instances == row], room.boxes[row, [2, 5]]
+        if height > 0.6:
+            offsets.append(ahead(room, row, xyz[xyz[:, 2] > z + height / 2 - 0.08]).mean())
+    assert len(offsets) >= 5
+    assert np.mean(np.less(offsets, 0)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "name", ["cabinet", "dresser", "night_stand", "bookshelf", "refrigerator", "radiator", "board"]
+)
+def test_what_stands_by_a_wall_faces_the_floor(rooms, name):
+    leads = []
+    for room, row in well_scanned(rooms, name):
+        floor = room.xyz[room.xyz[:, 2] < np.quantile(room.xyz[:, 2], 0.05) + 0.05]
+        near = floor[np.linalg.norm(floor[:, :2] - room.boxes[row, :2], axis=1) < 1.2]
+        leads += [ahead(room, row, near).mean()] if len(near) > 100 else []
+    assert len(leads) >= 5
+    assert np.mean(np.greater(leads, 0)) >= 0.85
+
+
+def test_chairs_come_in_childrens_sizes_and_at_any_angle():
+    furnished = [_furnish(seed)[0] for seed in range(200)]
+    is_chair = np.concatenate([room.labels for room in furnished]) == CLASSES.index("chair")
+    yaws = np.concatenate([room.poses[:, 3] for room in furnished])[is_chair]
+    heights = np.concatenate([room.extents[1, :, 2] for room in furnished])[is_chair]
+    assert 0.2 < np.mean(np.abs(np.sin(2 * yaws)) > 0.5) < 0.6  # over 15° from the walls
+    assert 0.02 < np.mean(heights < 0.68) < 0.2
+
+
+def test_thinning_keeps_the_boxes_and_ignores_what_no_longer_shows(clean):
+    lost = 0
+    for room, _ in clean:
+        thin = thinned(room, 1000)
+        before, boxed = room.instances[:1000], thin.instances >= 0
+        np.testing.assert_array_equal(thin.boxes[thin.instances[boxed]], room.boxes[before[boxed]])
+        np.testing.assert_array_equal(boxed | thin.ignored, (before >= 0) | room.ignored[:1000])
+        assert (np.bincount(thin.instances[boxed]) >= FEWEST_LEFT).all()
+        lost += len(room.boxes) - len(thin.boxes)
+    assert lost > 0
+
+
 def test_every_class_occurs_at_about_its_stated_size(rooms):
     labels = np.concatenate([room.labels for room in rooms])
     sizes = np.concatenate([room.boxes[:, 3:6] for room in rooms])
@@ -235,6 +302,46 @@ def test_glass_returns_nothing_and_hides_what_is_behind_it():
     xyz, owners = capture(items, [(0, 0, 0, 0, 0)])
     assert set(owners) == {1}
     assert np.abs(xyz[:, ::2]).max(1).min() == pytest.approx(0.98, abs=0.02)
+
+
+def test_an_edge_casts_a_shadow_as_wide_as_the_baseline_makes_it():
+    items = [
+        at(block(None, 9, 0.1, 9), -4.5, 1.05, -4.5),
+        at(block(None, 9, 0.1, 9), 0, 3.05, -4.5),
+    ]
+    xyz, owners = capture(items, [(0, 0, 0, 0, 0)], processing=Processing(baseline=0.1))
+    assert xyz[owners == 1, 0].min() == pytest.approx(0.2, abs=0.025)
+
+
+def test_inpainting_fills_glass_at_the_depth_of_its_frame():
+    pane = Item(None, 1, 0.02, 1).add(1, 0.02, -0.5, 0.5, loss=1)
+    items = [at(pane, 0, 1.7), at(block(None, 9, 0.1, 9), 0, 2.05, -4.5)]
+    xyz, _ = capture(items, [(0, 0, 0, 0, 0)], processing=Processing(leak=0.1))
+    assert len(xyz) == 199 * 199
+    np.testing.assert_allclose(xyz[:, 1], 2, atol=1e-4)
+
+
+def test_smoothing_blends_small_steps_and_keeps_large_ones():
+    def between(step):
+        near, far = block(None, 9, 0.01, 9), block(None, 9, 0.01, 9)
+        items = [at(near, -4.5, 2.005, -4.5), at(far, 0, 2.005 + step, -4.5)]
+        xyz, _ = capture(items, [(0, 0, 0, 0, 0)], processing=Processing(blur=0.2))
+        return np.count_nonzero(np.abs(xyz[:, 1] - 2 - step / 2) < 0.4 * step)
+
+    assert between(0.1) > 700
+    assert between(0.5) == 0
+
+
+def test_bands_are_upright_and_grow_with_depth():
+    spreads = []
+    for y in (2, 4):
+        wall = [at(block(None, 19, 0.1, 19), 0, y + 0.05, -9)]
+        xyz, _ = capture(wall, [(0, 0, 0, 0, 0)], processing=Processing(bands=0.002))
+        errors = xyz[:, 1].reshape(199, 199) - y
+        assert np.ptp(errors, axis=0).max() < 1e-5
+        spreads.append(errors.std())
+    assert spreads[0] > 0.002
+    assert spreads[1] == pytest.approx(4 * spreads[0], rel=0.01)
 
 
 def test_fusion_evens_out_near_and_far_views():

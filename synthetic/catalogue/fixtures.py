@@ -50,6 +50,17 @@ def gallery(rng: Dice, w: float) -> Item:
     return item
 
 
+def stairwell(rng: Dice) -> Item:
+    """A hole in the floor, with a parapet or a railing on three sides."""
+    item = Item(None, w := rng(1.8, 5), d := rng(0.9, 2), h := rng(0.8, 1.15))
+    item.add(w, d, 0, 0.04, loss=rng(0.8, 1.2))
+    solid, thickness = rng.chance(0.5), rng(0.06, 0.25)
+    for length, x, y, turns in ((w, 0, d / 2, 0), (w, 0, -d / 2, 0), (d, w / 2, 0, 1)):
+        side = block(None, length, thickness, h) if solid else railing(rng, length)
+        item.attach(side, x, y, 0, turns * math.pi / 2)
+    return item
+
+
 def plinth(rng: Dice) -> Item:
     """A podium, a planter or a built-in bench, as large as a bed or a sofa but hard and bare."""
     item = block(None, w := rng(1.2, 4), d := rng(0.5, 2.4), h := rng(0.3, 0.7))

@@ -3,7 +3,7 @@
 import math
 
 from ..dice import Dice
-from ..item import ARCH, BOX, CUSHION, CYLINDER, PILLOW, ROLL, ROUNDED, Item, spread
+from ..item import ARCH, BOX, CUSHION, CYLINDER, PILLOW, ROLL, ROUNDED, Item, resized, spread
 from .clutter import bag, heap, pillow, toy
 
 
@@ -38,6 +38,11 @@ def side_chair(rng: Dice) -> Item:
         if rng.chance(0.15):  # a writing tablet
             chair.add(w * 0.7, 0.3, seat + 0.23, seat + 0.26, ROUNDED, x=w * 0.2, y=d / 2)
     return chair
+
+
+def bar_chair(rng: Dice) -> Item:
+    """A high seat, which its back makes a chair and not a stool."""
+    return resized(side_chair(rng), rng(0.88, 1), rng(1.15, 1.35))
 
 
 def dining_chair(rng: Dice) -> Item:

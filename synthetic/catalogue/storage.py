@@ -44,11 +44,11 @@ def wardrobe(rng: Dice) -> Item:
 
 def cabinet(rng: Dice) -> Item:
     """A sideboard or a tall cupboard."""
-    if rng.chance(0.4):
+    if rng.chance(0.45):
         return wardrobe(rng)
-    w, d, h = rng(0.45, 2.2), rng(0.33, 0.65), rng.triangular(0.5, 1.5, 0.8)
+    w, d, h = rng(0.45, 2.2), rng(0.33, 0.65), rng.triangular(0.5, 1.3, 0.8)
     item = carcass(rng, "cabinet", w, d, h, rng(0, 0.15), 2)
-    if item.h < 1 and rng.chance(0.2):  # with open shelves on top
+    if item.h < 1 and rng.chance(0.3):  # with open shelves on top
         bottom, item.h, y = item.h, rng(1.6, 2.1), 0.15 - item.d / 2
         shelves(rng, item, 0.3, bottom, 0.3, y)
         item.add(0.03, 0.3, bottom, item.h, x=item.w / 2, y=y, mirror=True)
@@ -76,22 +76,22 @@ def media_unit(rng: Dice) -> Item:
 
 
 def dresser(rng: Dice) -> Item:
-    w, h = rng.pick((rng(0.6, 1.15), rng(0.75, 1.5)), (rng(0.9, 1.85), rng(0.72, 1.15)))
+    w, h = rng.pick((rng(0.6, 1.15), rng(0.75, 1.55)), (rng(0.9, 1.85), rng(0.72, 1.15)))
     item = carcass(rng, "dresser", w, d := rng(0.42, 0.62), h, rng(0.02, 0.18), rng(0.19, 0.28))
     item.add(w + rng(0, 0.06), d + rng(0, 0.05), h - 0.03, h + 0.005)
     if w > h and rng.chance(0.3):  # a mirror, whose glass returns nothing
         mirror = block(None, w * 0.7, 0.04, top := rng(0.7, 1.05))
         mirror.add(w * 0.7 - 0.14, 0.04, 0.07, top - 0.07, y=0.01, loss=1)
         item.attach(mirror, 0, 0.02 - d / 2, h)
-    elif rng.chance(0.35):
-        item.attach(screen(rng, min(w, rng(0.5, 1.2))), rng.about(w / 6), -0.05, h, rng.about(0.3))
+    elif rng.chance(0.4):
+        item.attach(screen(rng, min(w, rng(0.5, 1.3))), rng.about(w / 6), -0.05, h, rng.about(0.3))
     elif rng.chance(0.4):
         item.attach(rng.pick(lamp(rng, rng(0.4, 0.8)), heap(rng)), rng.about(w / 2), -0.05, h)
     return litter(rng, item, h, 12)
 
 
 def night_stand(rng: Dice) -> Item:
-    w, d, h = rng(0.38, 0.82), rng(0.36, 0.58), rng.triangular(0.42, 0.88, 0.68)
+    w, d, h = rng(0.38, 0.86), rng(0.36, 0.58), rng.triangular(0.42, 0.92, 0.68)
     foot = rng.pick(rng(0, 0.16), rng(0, 0.16), h - rng(0.15, 0.25))
     item = carcass(rng, "night_stand", w, d, h, foot, 0.22)
     if rng.chance(0.12):  # a round table, perhaps under a cloth
@@ -119,7 +119,7 @@ def shelves(rng: Dice, item: Item, d: float, bottom: float, full: float, y: floa
 
 
 def bookshelf(rng: Dice, w: float = 0.0, h: float = 0.0) -> Item:
-    w = w or rng.pick(rng(0.35, 1.0), rng(0.7, 1.2), rng(0.7, 1.3), rng(1.2, 2.2), rng(1.5, 3.4))
+    w = w or rng.pick(rng(0.3, 1.0), rng(0.7, 1.2), rng(0.7, 1.3), rng(1.2, 2.2), rng(1.5, 3.4))
     h = h or rng.pick(rng(0.7, 1.5), rng(1.5, 2.1), rng(1.7, 2.3))
     item = Item("bookshelf", w, rng(0.25, 0.48), h)
     bottom = rng(0.6, 0.85) if h > 1.7 and rng.chance(0.15) else rng(0.03, 0.1)  # over cupboards
@@ -163,8 +163,8 @@ def refrigerator(rng: Dice, mini: bool = False) -> Item:
 
 
 def garbagebin(rng: Dice) -> Item:
-    h = rng.pick(rng(0.24, 0.42), rng(0.28, 0.45), rng(0.45, 0.7), rng(0.6, 1.0))
-    w, shape = 0.15 + h * rng(0.25, 0.55), rng.pick(BUCKET, CYLINDER, TUB, TUB, ROUNDED, BOX)
+    h = rng.pick(rng(0.22, 0.4), rng(0.28, 0.45), rng(0.45, 0.7), rng(0.6, 1.0))
+    w, shape = 0.12 + h * rng(0.25, 0.65), rng.pick(BUCKET, CYLINDER, TUB, TUB, ROUNDED, BOX)
     d = w if shape in (BUCKET, CYLINDER) else w * rng(0.55, 0.95)
     if rng.chance(0.1 + 0.5 * h):  # with a lid
         return block("garbagebin", w, d, h, shape).add(w, d, h - 0.08, h + rng(0, 0.08), CUSHION)

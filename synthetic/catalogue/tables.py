@@ -95,10 +95,10 @@ def desk(rng: Dice) -> Item:
     if wing:
         item.add(0.58, wing, under, h, x=side * (w / 2 - 0.29), y=d / 2)
         item.add(0.55, rng.pick(0.03, 0.4), 0, under, x=side * (w / 2 - 0.29), y=item.d / 2 - 0.2)
-    if rng.chance(0.14):  # a hutch
-        item.h = h + rng(0.45, 1.0)
-        shelves(rng, item, 0.28, item.h - 0.33, 0.6, y - d / 2 + 0.14)
-        item.add(0.03, 0.28, h, item.h, x=w / 2, y=y - d / 2 + 0.14, mirror=True)
+    if rng.chance(0.17):  # a hutch
+        item.h, back = h + rng(0.45, 1.25), y - d / 2 + 0.14
+        shelves(rng, item, 0.28, min(item.h - 0.33, h + 0.55), 0.6, back)
+        item.add(0.03, 0.28, h, item.h, x=w / 2, y=back, mirror=True)
     for x in rng.pick((), (), (0,), (0,), (-0.28, 0.28)):
         item.attach(screen(rng), x + rng.about(w / 5), y - d * rng(0.1, 0.3), h, x + rng.about(0.4))
         item.attach(Item(None, 0.44, 0.15, 0.03).add(0.44, 0.15, 0, 0.03), 0, y + d / 4, h)
