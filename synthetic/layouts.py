@@ -147,7 +147,7 @@ def meeting_room(rng: Dice, room: Room) -> None:
 
 def classroom(rng: Dice, room: Room) -> None:
     """For adults, or for children, whose rooms are lined with low shelves."""
-    scale = rng(0.6, 0.9) if rng.chance(0.6) else 1
+    scale = rng(0.6, 0.9) if rng.chance(0.5) else 1
     chair = (
         matching(rng, child_sized(seating.side_chair, scale)) if scale < 1 else _chairs(rng, 0.25)
     )
