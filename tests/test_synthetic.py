@@ -224,14 +224,16 @@ def test_a_seats_back_is_behind_its_centre(rooms, name):
 @pytest.mark.parametrize(
     "name", ["cabinet", "dresser", "night_stand", "bookshelf", "refrigerator", "radiator", "board"]
 )
-def test_what_stands_by_a_wall_faces_the_floor(rooms, name):
-    leads = []
-    for room, row in well_scanned(rooms, name):
-        floor = room.xyz[room.xyz[:, 2] < np.quantile(room.xyz[:, 2], 0.05) + 0.05]
-        near = floor[np.linalg.norm(floor[:, :2] - room.boxes[row, :2], axis=1) < 1.2]
-        leads += [ahead(room, row, near).mean()] if len(near) > 100 else []
-    assert len(leads) >= 5
-    assert np.mean(np.greater(leads, 0)) >= 0.85
+def test_what_stands_by_a_wall_faces_the_room(name):
+    inside = []  # for each object, whether the room goes on behind it and in front of it
+    for room in (_furnish(seed)[0] for seed in range(200)):
+        plan, rows = FloorPlan(room.plan.outline), room.labels == CLASSES.index(name)
+        for pose, back, front in zip(room.poses[rows], *room.extents[:, rows, 1], strict=True):
+            spots = (Pose(*pose).moved(0, y) for y in (back - 0.4, front + 0.4))
+            inside.append([plan.is_free(spot, 0, 0, 0) for spot in spots])
+    behind, in_front = np.mean(inside, axis=0)
+    assert behind < 0.5
+    assert in_front > 0.97
 
 
 def test_chairs_come_in_childrens_sizes_and_at_any_angle():
