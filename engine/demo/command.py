@@ -26,7 +26,7 @@ from .result import ScanResult
 
 log = logging.getLogger(__name__)
 
-SIMULATED_ROOM = 453  # odd seeds are never trained on
+SIMULATED_ROOM = 285  # odd seeds are never trained on
 WORTH_THREADS = 1_000_000  # points
 FAINTEST = 0.1  # the lowest score that the page's slider goes down to
 
