@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..utils.jit import compiled
-from .voxels import group, voxel_keys
+from .voxels import group, touching, voxel_keys
 
 FINEST = 0.05  # a voxel's edge, where the points are dense enough
 SPACINGS = 1.2  # elsewhere it is so many times their spacing, so that surfaces have no holes
@@ -32,11 +32,15 @@ def find_segments(xyz: np.ndarray) -> Segments:
     crowding = np.median(group(voxel_keys(xyz, np.zeros(3), SURVEY)).counts())
     edge = max(FINEST, SPACINGS * SURVEY / math.sqrt(crowding))
     voxels = group(voxel_keys(xyz, np.zeros(3), edge))
-    centroids, pairs = _centroids(xyz, voxels.of_points, len(voxels.keys)), voxels.pairs()
+    # In the order of their keys, neighbours are near in memory, whatever the order of the points.
+    order, ranks = voxels.keys.argsort(), np.empty(len(voxels.keys), np.uint32)
+    ranks[order] = np.arange(len(order))
+    of_points = ranks.take(voxels.of_points)
+    centroids, pairs = _centroids(xyz, of_points, len(order)), touching(voxels.keys[order])
     normals = _normals(centroids, pairs)
     bends = _bends(centroids, normals, pairs, edge)
     numbers = _merge(len(centroids), pairs, bends, np.argsort(bends, kind="stable"))
-    return Segments(voxels.of_points, centroids, normals, numbers)
+    return Segments(of_points, centroids, normals, numbers)
 
 
 @compiled(error_model="numpy")
@@ -109,7 +113,7 @@ def _bends(
 @compiled(error_model="numpy")
 def _merge(count: int, pairs: np.ndarray, bends: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Join voxels, the smoothest pairs first, while both segments tolerate the bend."""
-    parents, sizes = np.arange(count), np.ones(count)
+    parents, sizes = np.arange(count).astype(np.uint32), np.ones(count)
     limits = np.full(count, LEVELS * TOLERANCE)
     for pair in order:
         a, b = _root(parents, pairs[pair, 0]), _root(parents, pairs[pair, 1])

@@ -14,6 +14,7 @@ EMPTY = -1
 HALF_AROUND = tuple(
     (step // 9 - 1 << 2 * BITS) + (step // 3 % 3 - 1 << BITS) + step % 3 - 1 for step in range(13)
 )
+LOWEST_AROUND = HALF_AROUND[::3]  # the lowest of each column of them; the last is the voxel's own
 MOST_BITS = 2**25  # of a grid that has one for every voxel
 
 Triple = tuple[int, int, int]
@@ -36,17 +37,18 @@ class Voxels(NamedTuple):
         _add_neighbours(self.keys, self.table, counts, sums)
         return sums
 
-    def pairs(self) -> np.ndarray:
-        """(P, 2) the voxels that touch, even at a corner, each pair once."""
-        pairs = np.empty((len(HALF_AROUND) * len(self.keys), 2), np.int32)
-        return pairs[: _write_pairs(self.keys, self.table, pairs)]
-
 
 def voxel_keys(xyz: np.ndarray, origin: np.ndarray, edge: float) -> np.ndarray:
     """(N,) an integer for the voxel of each of (N, 3) points."""
     keys = np.empty(len(xyz), np.int64)
     _write_keys(columns_of(xyz), np.array(origin, np.float64), float(edge), keys)
     return keys
+
+
+def touching(keys: np.ndarray) -> np.ndarray:
+    """(P, 2) rows of sorted, distinct keys whose voxels share a corner, each pair once."""
+    pairs = np.empty((len(HALF_AROUND) * len(keys) + 1, 2), np.uint32)
+    return pairs[: _write_pairs(np.append(keys, np.full(3, 2**62)), pairs)]
 
 
 def group(keys: np.ndarray, most: int | None = None) -> Voxels:
@@ -157,13 +159,20 @@ def _add_neighbours(
 
 
 @compiled
-def _write_pairs(keys: np.ndarray, table: np.ndarray, pairs: np.ndarray) -> int:
+def _write_pairs(keys: np.ndarray, pairs: np.ndarray) -> int:
+    """`keys` are sorted and end in three that are larger than any voxel's."""
     found = 0
-    for offset in HALF_AROUND:
-        for voxel in range(len(keys)):
-            other = table[find_slot(keys[voxel] + offset, keys, table)]
-            pairs[found, 0], pairs[found, 1] = voxel, other
-            found += other != EMPTY
+    # Neighbours above one another have consecutive keys, so one cursor finds a column of three.
+    for lowest in LOWEST_AROUND:
+        first, span = np.uint64(0), 1 if lowest == -1 else 3
+        for voxel in range(len(keys) - 3):
+            start = keys[voxel] + lowest
+            while keys[first] < start:
+                first += np.uint64(1)
+            for step in range(3):
+                other = first + np.uint64(step)
+                pairs[np.uint64(found), 0], pairs[np.uint64(found), 1] = voxel, other
+                found += keys[other] < start + span
     return found
 
 

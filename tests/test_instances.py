@@ -3,7 +3,7 @@ import pytest
 
 from votelab.scenes.instances import assign_points
 from votelab.scenes.segments import find_segments
-from votelab.scenes.voxels import group, voxel_keys
+from votelab.scenes.voxels import touching, voxel_keys
 
 TABLE, CHAIR, CUPBOARD = range(3)
 # The chair's seat is under the table, and the cupboard stands against the wall.
@@ -62,10 +62,11 @@ def test_the_place_angle_scale_and_slope_of_a_room_do_not_matter(seed):
     assert least_iou(assign_points(xyz @ matrix + shift, boxes, scale), truth) > 0.85
 
 
-def test_the_order_of_the_boxes_does_not_matter():
+def test_the_order_of_the_boxes_and_of_the_points_does_not_matter():
     xyz, _ = room()
     forwards, backwards = assign_points(xyz, BOXES), assign_points(xyz, BOXES[::-1])
     np.testing.assert_array_equal(np.array([2, 1, 0, -1])[backwards], forwards)
+    np.testing.assert_array_equal(assign_points(xyz[::-1], BOXES)[::-1], forwards)
 
 
 def test_points_that_are_not_finite_belong_to_nothing_and_change_nothing():
@@ -96,6 +97,6 @@ def test_a_table_top_is_one_segment_that_faces_up():
 
 def test_touching_voxels_are_paired_once():
     cells = np.unique(np.random.default_rng(0).integers(-3, 3, (80, 3)), axis=0)
-    pairs = group(voxel_keys(cells + 0.5, np.zeros(3), 1)).pairs()
-    touching = np.triu(abs(cells[:, None] - cells).max(axis=2) == 1)
-    assert sorted(np.sort(pairs).tolist()) == np.argwhere(touching).tolist()
+    pairs = touching(voxel_keys(cells + 0.5, np.zeros(3), 1))
+    expected = np.triu(abs(cells[:, None] - cells).max(axis=2) == 1)
+    assert sorted(np.sort(pairs).tolist()) == np.argwhere(expected).tolist()
