@@ -37,6 +37,13 @@ def test_the_library_example_runs():
     assert abs(names["boxes"] - best).max(axis=1).min() < 1e-4
 
 
+def test_the_export_example_writes_its_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(python_blocks("exports.md")[0], {})
+    written = {file.name for file in tmp_path.rglob("*.*")}
+    assert written == {"room.csv", "chairs.points.ply", "room.json", "_classes.json"}
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )

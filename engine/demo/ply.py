@@ -24,7 +24,8 @@ def write_ply(
     if rgb is not None:
         columns |= zip(CHANNELS, rgb.T, strict=True)
     columns |= fields
-    vertices = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    layout = [(name, values.dtype) for name, values in columns.items()]
+    vertices = np.rec.fromarrays(list(columns.values()), layout)
     elements, bodies = [plyfile.PlyElement.describe(vertices, "vertex")], [np.asarray(vertices)]
     if faces is not None:
         lists = np.empty(len(faces), [("length", "u1"), ("vertex_indices", "i4", 3)])
