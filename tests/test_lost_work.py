@@ -28,6 +28,7 @@ from votelab import synthetic
 from votelab.engine import Detector
 from votelab.engine.checkpoints.integrity import checksum
 from votelab.engine.demo import DemoOptions, demo
+from votelab.engine.demo.names import claim_outputs
 from votelab.engine.training.step import Step
 from votelab.utils.errors import InputError
 from votelab.utils.outputs import OutputFolder
@@ -290,14 +291,13 @@ def test_two_demos_at_once_keep_both_results(tmp_path, monkeypatch):
     for seed, scan in enumerate(scans):
         scan.parent.mkdir()
         np.save(scan, synthetic.simulate_room(seed).xyz)
-    together, detect = Barrier(2, timeout=120), Detector.detect
+    together = Barrier(2, timeout=120)
 
-    def detect_in_step(*arguments, **settings):
-        found = detect(*arguments, **settings)
+    def claim_in_step(*arguments):
         together.wait()
-        return found
+        return claim_outputs(*arguments)
 
-    monkeypatch.setattr(Detector, "detect", detect_in_step)
+    monkeypatch.setattr("votelab.engine.demo.command.claim_outputs", claim_in_step)
     with ThreadPoolExecutor() as pool:
         list(pool.map(demo, [DemoOptions(scans=[scan]) for scan in scans]))
     results = list(tmp_path.glob("demo_results/*.json"))
