@@ -83,7 +83,7 @@ def rooms_with(name, count, least=2):
     for seed in range(1, 2000, 2):
         room = synthetic.simulate_room(seed)
         is_whole = (
-            len(room.xyz) > 25_000 and -0.2 < room.xyz[:, 2].min() < room.xyz[:, 2].max() - 2.2
+            len(room.xyz) > 35_000 and -0.2 < room.xyz[:, 2].min() < room.xyz[:, 2].max() - 2.2
         )
         is_small = (np.ptp(room.xyz, axis=0) < (8, 8, 3.5)).all()
         if is_whole and is_small and (room.labels == label).sum() >= least:
