@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from .. import colors
-from ..boxes import BoxSet
 from .lettering import fonts
 from .outlines import Outline
 from .points import ceiling_cut, thinned
@@ -36,13 +34,3 @@ def png(picture: "Image.Image | Figure") -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         picture.savefig(file, format="png")
     return file.getvalue()
-
-
-def class_colors(*shown: BoxSet | None) -> dict[str, tuple[float, ...]]:
-    """Those of `utils.colors`, from 0 to 1."""
-    palette = colors.class_colors(*(boxes.classes for boxes in shown if boxes is not None))
-    return {name: tuple(part / 255 for part in color) for name, color in palette.items()}
-
-
-def hex_color(color: tuple[float, ...]) -> str:
-    return colors.Color(*(round(255 * part) for part in color)).hex
