@@ -1,6 +1,7 @@
 """The manual's outside detector and parts, run with the manual's own commands."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -51,7 +52,8 @@ def test_a_detector_without_votes_learns_is_evaluated_and_runs_in_the_demo(folde
     call(*DEMO)
     boxes = json.loads(Path("demo_results/simulated_room.json").read_text())["boxes"]
     page = Path("demo_results/simulated_room.html").read_text("utf-8")
-    assert boxes and json.dumps(boxes[0]["label"]) in page and '"partners":[]' in page
+    content = json.loads(re.search('<script id="content"[^>]*>(.*?)</script>', page)[1])
+    assert boxes and content["detections"] and not content["votes"]["steps"]
 
 
 @pytest.mark.slow

@@ -4,8 +4,9 @@ import { clamp, degrees } from "./geometry.js";
 import { LIGHTING, LINES, POINTS } from "./shaders.js";
 
 const BACKGROUND = [0.965, 0.969, 0.976, 1];
-const LINE_LAYOUT = [3, 3, 4, 2]; // the numbers in each input of the lines' vertex shader
-const LINE_LENGTH = LINE_LAYOUT.reduce((sum, size) => sum + size);
+const TEXTURE_UNITS = { colors: 0, depths: 1, segments: 2 };
+const SEGMENT_LENGTH = 12; // numbers, which the lines' vertex shader reads as three texels
+const SEGMENTS_A_ROW = 512;
 const OCCLUDED_OPACITY = 0.55;
 const LARGEST_DOT = 12; // CSS pixels
 const DOT_SPACINGS = 1.6; // scattered dots must overlap to make a closed surface
@@ -25,8 +26,9 @@ export class Renderer {
     });
 
     this.lighting = this.#compile(LIGHTING);
+    this.lines = this.#compile(LINES);
     this.unlit = gl.createFramebuffer();
-    this.textures = [0, 1].map(unit => {
+    this.textures = Object.entries(TEXTURE_UNITS).map(([name, unit]) => {
       const texture = gl.createTexture();
       gl.activeTexture(gl.TEXTURE0 + unit);
       gl.bindTexture(gl.TEXTURE_2D, texture);
@@ -34,19 +36,11 @@ export class Renderer {
       gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
       gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_WRAP_S, gl.CLAMP_TO_EDGE);
       gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_WRAP_T, gl.CLAMP_TO_EDGE);
+      const { program } = name === "segments" ? this.lines : this.lighting;
+      gl.useProgram(program);
+      gl.uniform1i(gl.getUniformLocation(program, name), unit);
       return texture;
     });
-    gl.uniform1i(gl.getUniformLocation(this.lighting.program, "depths"), 1);
-
-    // The lines' buffer is bound last and stays bound, for `setLines`.
-    this.lines = this.#compile(LINES);
-    gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
-    LINE_LAYOUT.reduce((offset, size, input) => {
-      gl.enableVertexAttribArray(input);
-      gl.vertexAttribPointer(input, size, gl.FLOAT, false, 4 * LINE_LENGTH, 4 * offset);
-      gl.vertexAttribDivisor(input, 1);
-      return offset + size;
-    }, 0);
     gl.enable(gl.DEPTH_TEST);
     gl.blendFunc(gl.SRC_ALPHA, gl.ONE_MINUS_SRC_ALPHA);
   }
@@ -54,18 +48,19 @@ export class Renderer {
   /** Each stroke has `segments`, pairs of places, and their style. A pair of equals is a dot. */
   setLines(strokes) {
     this.lineCount = strokes.reduce((sum, { segments }) => sum + segments.length, 0);
-    const values = new Float32Array(LINE_LENGTH * this.lineCount);
+    const { gl } = this, rows = Math.floor(this.lineCount / SEGMENTS_A_ROW) + 1;
+    const values = new Float32Array(rows * SEGMENTS_A_ROW * SEGMENT_LENGTH);
     let offset = 0;
     for (const { segments, color, width, opacity = 1, dash = 0 } of strokes) {
-      const style = [...rgb(color), opacity, width, dash];
-      for (const [from, to] of segments) {
-        values.set(from, offset);
-        values.set(to, offset + 3);
-        values.set(style, offset + 6);
-        offset += LINE_LENGTH;
+      const [red, green, blue] = rgb(color);
+      for (const [[x, y, z], [u, v, w]] of segments) {
+        values.set([x, y, z, width, u, v, w, dash, red, green, blue, opacity], offset);
+        offset += SEGMENT_LENGTH;
       }
     }
-    this.gl.bufferData(this.gl.ARRAY_BUFFER, values, this.gl.DYNAMIC_DRAW);
+    gl.activeTexture(gl.TEXTURE0 + TEXTURE_UNITS.segments);
+    const columns = SEGMENTS_A_ROW * SEGMENT_LENGTH / 4;
+    gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA32F, columns, rows, 0, gl.RGBA, gl.FLOAT, values);
   }
 
   /** The points in the `selected` box, if any, take on `color`. */
@@ -107,7 +102,7 @@ export class Renderer {
     for (const [test, opacity] of [[gl.GREATER, OCCLUDED_OPACITY], [gl.LEQUAL, 1]]) {
       gl.depthFunc(test);
       this.#use(this.lines, { camera: matrix, viewport, opacity, pixelRatio });
-      gl.drawArraysInstanced(gl.TRIANGLE_STRIP, 0, 4, this.lineCount);
+      gl.drawArrays(gl.TRIANGLES, 0, 6 * this.lineCount);
     }
   }
 

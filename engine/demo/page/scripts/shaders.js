@@ -57,17 +57,24 @@ export const LIGHTING = [`
     pixel.rgb *= gl_FragDepth < 1.0 ? 0.97 - 0.16 * shadow : 1.0 - 0.015 * shadow;
   }`];
 
-/** WebGL's own lines are one pixel wide, so each is a strip of two triangles with round ends. */
+/**
+ * WebGL's own lines are one pixel wide, so each is two triangles, trimmed to round ends. They are
+ * read from a texture, because instances are very slow where the browser draws without a GPU.
+ */
 export const LINES = [`
   uniform mat4 camera;
   uniform vec2 viewport; // in CSS pixels, as widths and dashes are
-  layout(location = 0) in vec3 start;
-  layout(location = 1) in vec3 end;
-  layout(location = 2) in vec4 color;
-  layout(location = 3) in vec2 stroke; // width, and length of a dash or 0
+  uniform highp sampler2D segments; // three texels each: start and width, end and dash, colour
   flat out vec4 shade;
   flat out vec3 shape; // length, radius and dash
   out vec2 spot; // pixels along the line and across it
+
+  const vec2 CORNERS[6] = vec2[](vec2(-1), vec2(1, -1), vec2(1), vec2(-1), vec2(1), vec2(-1, 1));
+
+  vec4 texel(int part) {
+    int place = gl_VertexID / 6 * 3 + part, columns = textureSize(segments, 0).x;
+    return texelFetch(segments, ivec2(place % columns, place / columns), 0);
+  }
 
   vec4 inFront(vec4 own, vec4 other) {
     float ahead = own.z + own.w;
@@ -75,18 +82,19 @@ export const LINES = [`
   }
 
   void main() {
-    vec4 a = camera * vec4(start, 1), b = camera * vec4(end, 1);
+    vec4 start = texel(0), end = texel(1);
+    vec4 a = camera * vec4(start.xyz, 1), b = camera * vec4(end.xyz, 1);
     vec4 first = inFront(a, b), last = inFront(b, a);
     vec3 from = first.xyz / first.w, to = last.xyz / last.w;
     vec2 span = (to.xy - from.xy) * viewport / 2.0;
     vec2 along = length(span) > 1e-3 ? normalize(span) : vec2(1, 0);
-    vec2 corner = (vec2(gl_VertexID / 2, gl_VertexID % 2) * 2.0 - 1.0) * (stroke.x / 2.0 + 2.0);
+    vec2 corner = CORNERS[gl_VertexID % 6] * (start.w / 2.0 + 2.0);
     vec2 offset = mat2(along, -along.y, along.x) * corner * 2.0 / viewport;
     bool isBehind = max(a.z + a.w, b.z + b.w) < 0.0, isEnd = corner.x > 0.0;
     gl_Position = isBehind ? vec4(2, 2, 2, 1) : vec4((isEnd ? to : from) + vec3(offset, 0), 1);
     spot = corner + vec2(isEnd ? length(span) : 0.0, 0);
-    shade = color;
-    shape = vec3(length(span), stroke.x / 2.0, stroke.y);
+    shade = texel(2);
+    shape = vec3(length(span), start.w / 2.0, end.w);
   }`, `
   uniform float opacity, pixelRatio;
   flat in vec4 shade;
