@@ -6,5 +6,5 @@ setup(
     package_dir={"votelab": "."},
     packages=["votelab"]
     + [f"votelab.{name}" for name in find_packages(exclude=["tests*", "benchmarks*"])],
-    package_data={"": ["*.css", "*.html", "*.json", "*.safetensors", "scripts/*.js"]},
+    package_data={"": ["*.css", "*.html", "*.js", "*.json", "*.safetensors"]},
 )

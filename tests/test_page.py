@@ -209,9 +209,9 @@ def test_a_selected_box_shows_its_points_votes_facing_and_partners(show):
     assert rows == ["table 0.80\t2.24 m\t0.75", "no box\t2.53 m\t0.25"]
 
     page.click("#top")
-    with_arrow = pixels_of(page, "chair")
+    with_arrow = (picture(page).max(axis=2) < 80).sum()
     page.select_option("#facing", label="none")
-    assert pixels_of(page, "chair") < with_arrow
+    assert (picture(page).max(axis=2) < 80).sum() < with_arrow
 
     # Points in a box are tinted: the blue of a chair, and not the grey of the others.
     def tinted():

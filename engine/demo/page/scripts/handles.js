@@ -51,7 +51,7 @@ function faceKnob(axis, side) {
   };
 }
 
-const KNOBS = [MOVE, ...[0, 1, 2].flatMap(axis => [faceKnob(axis, 1), faceKnob(axis, -1)]), TURN];
+const KNOBS = [MOVE, TURN, ...[0, 1, 2].flatMap(axis => [faceKnob(axis, 1), faceKnob(axis, -1)])];
 
 export class Handles {
   constructor(session, camera) {

@@ -47,6 +47,7 @@ export function strokesOf(session, hovered) {
   if (selected) {
     strokes.push(...voting(scene.votes.filter(([, vote]) => contains(selected, vote)), INK));
     strokes.push(...attention(selected));
+    strokes.push({ segments: frontArrow(selected), color: INK, width: 3.4 });
   }
   return strokes;
 }
