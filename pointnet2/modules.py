@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from . import fused
 from .layers import MLP
-from .ops import ball_query, blend_rows, gather_rows, grouping_operation, three_nn
+from .ops import ball_query, gather_rows, grouping_operation, three_nn
+from .pooling import weighted_sum
 
 
 class SetAbstraction(nn.Module):
@@ -49,5 +50,5 @@ class FeaturePropagation(nn.Module):
         distances, nearest = three_nn(xyz, coarse_xyz)
         weights = (distances + 1e-8).reciprocal()
         weights = (weights / weights.sum(dim=-1, keepdim=True)).to(xyz.dtype)
-        blended = blend_rows(coarse, nearest, weights).to(features.dtype)
+        blended = weighted_sum(coarse, nearest, weights).to(features.dtype)
         return self.mlp(blended, beside=features)

@@ -50,7 +50,16 @@ def ball_density(xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float
 
 def ball_mean(values: Tensor, neighbours: Tensor) -> Tensor:
     """The mean (B, M, C) of the distinct neighbours' rows of (B, N, C) values."""
-    return blend_rows(values, neighbours, _shares(neighbours).to(values.dtype))
+    return weighted_sum(values, neighbours, _shares(neighbours))
+
+
+def weighted_sum(values: Tensor, neighbours: Tensor, weights: Tensor) -> Tensor:
+    """`blend_rows` in the values' precision, for indices that a search gave: none is checked."""
+    has_kernel = values.dtype != torch.float16 and not weights.requires_grad
+    if has_kernel and (backend := kernel_backend("pooling", values)):
+        return operators.blend(backend, values, neighbours, weights.float())
+    wide = torch.promote_types(values.dtype, weights.dtype)
+    return blend_rows(values, neighbours, weights.to(wide)).to(values.dtype)
 
 
 def distinct(neighbours: Tensor) -> Tensor:

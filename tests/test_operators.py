@@ -17,6 +17,7 @@ from votelab.engine.devices import place
 from votelab.pointnet2 import cpu, reference
 from votelab.pointnet2.boxes import box_counts
 from votelab.pointnet2.orthogonal import orthogonalise
+from votelab.pointnet2.pooling import weighted_sum
 
 OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
 
@@ -169,6 +170,19 @@ def test_a_linear_map_under_autocast_is_exact_to_bfloat16s_rounding(rows, inputs
     assert out.dtype == torch.bfloat16
     for exact, found in zip(*results, strict=True):
         torch.testing.assert_close(found.float(), exact, rtol=2**-8, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 32, 45])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_weighted_sum_and_its_gradient_equal_pytorchs(dtype, width):
+    torch.manual_seed(0)
+    values, weights = torch.randn(2, 9, width, dtype=dtype, requires_grad=True), torch.rand(2, 7, 3)
+    neighbours, results = torch.randint(9, (2, 7, 3), dtype=torch.int32), []
+    for plain in False, True:
+        with pointnet2.plain_layers(plain):
+            out = weighted_sum(values, neighbours, weights)
+        results.append([out, *torch.autograd.grad(out, values, values[:, :7])])
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (96, 3), (33, 70), (64, 64), (129, 40)])

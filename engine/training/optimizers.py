@@ -34,20 +34,22 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         (group,), go = self.param_groups, 1 - self.found_inf
+        renewal, rate = (1 - group["momentum"]) * go, group["lr"] * go
         alike = defaultdict(list)
         for matrix in group["params"]:
             alike[matrix.shape].append(matrix)
         for shape, matrices in alike.items():
             gradients = torch.stack([_gradient(m) for m in matrices]).nan_to_num_(0, 0, 0)
-            momenta = self.state[matrices[0]].setdefault("momenta", torch.zeros_like(gradients))
-            momenta.lerp_(gradients, (1 - group["momentum"]) * go)
+            if "momenta" not in (state := self.state[matrices[0]]):
+                state["momenta"] = torch.zeros_like(gradients)
+            momenta = state["momenta"].lerp_(gradients, renewal)
             directions = gradients.lerp_(momenta, group["momentum"]).flatten(2)
             updates = orthogonalise(directions, self.bfloat16)
             updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5).unflatten(2, shape[1:])
             updates.add_(torch.stack(matrices), alpha=group["weight_decay"])
             # A matrix that took no part in this step stays as it is, as under PyTorch's optimisers.
             rows = [row for row, matrix in enumerate(matrices) if matrix.grad is not None]
-            updates.mul_(group["lr"] * go)
+            updates.mul_(rate)
             if rows:
                 torch._foreach_sub_([matrices[row] for row in rows], [updates[row] for row in rows])
 

@@ -28,6 +28,7 @@ class Step:
         self.norms = [module for module in network.modules() if isinstance(module, NORMS)]
         self.frozen = [*_freeze(network, schedule), *self.norms * schedule.freeze_norms]
         self.optimizers = build_optimizers(network, schedule, self.bfloat16)
+        self.parameters = list(network.parameters())
         self.several, self.clip_norm = processes.count() > 1, schedule.clip_norm
         for norm in self.norms:
             if isinstance(norm, BatchNorm):
@@ -52,7 +53,8 @@ class Step:
     def __call__(self, parts: Sequence[Batch], learning_rate: float) -> dict[str, Tensor]:
         """Learn from the parts of one batch. Gives the loss terms, and `skipped` if not finite."""
         statistics, scenes = self.statistics.clone(), sum(len(part.points) for part in parts)
-        self.network.zero_grad(set_to_none=self.captured is None)
+        for optimizer in self.optimizers:
+            optimizer.zero_grad(set_to_none=self.captured is None)
         values = []
         for part in parts:
             # Processes exchange gradients only after the last part.
@@ -62,12 +64,12 @@ class Step:
             values.append(torch.stack(list(terms.values())) * (len(part.points) / scenes))
 
         totals = torch.stack(values).sum(dim=0)
-        gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
+        gradients = [p.grad for p in self.parameters if p.grad is not None]
         norms = torch._foreach_norm(gradients)
         probe = torch.stack([*norms, self.statistics.sum(), totals.sum()])
         if self.clip_norm:
             norm = torch.stack(norms).norm()
-            nn.utils.clip_grads_with_norm_(self.network.parameters(), self.clip_norm, norm, True)
+            nn.utils.clip_grads_with_norm_(self.parameters, self.clip_norm, norm, True)
         totals = torch.cat([totals, (~probe.isfinite().all())[None]])
         if self.several:
             distributed.all_reduce(totals)

@@ -11,6 +11,7 @@ from .abstraction import (
 )
 from .attention import attention, attention_backward
 from .balls import pack_balls
+from .blending import blend, blend_backward
 from .boxes import box_counts
 from .dense import dense, linear, linear_backward
 from .density import ball_density
@@ -30,6 +31,8 @@ __all__ = [
     "ball_maximum_backward",
     "batch_norm",
     "batch_norm_backward",
+    "blend",
+    "blend_backward",
     "box_counts",
     "dense",
     "find_nearest",

@@ -17,14 +17,16 @@ from .launch import borrowing, contracted, share, thread_count, threaded
 from .products import (
     PANEL,
     as_right,
+    copy_rows,
     for_rows,
     multiply,
     right_room,
     scratch,
     transposed,
     whole_panels,
+    zeros,
 )
-from .vectors import add_to, floats, larger, load, load_within, store, store_within
+from .vectors import add_to, floats, larger, load, load_within, store_within
 
 TILE, DEEP = 96, 192  # rows at a time: forward, and where they are summed over
 NO_BIAS, NO_NORM = np.empty(0, np.float32), np.empty((0, 0), np.float32)
@@ -132,7 +134,7 @@ def _backward_batch(
     tasks: int,
 ) -> None:
     weight_sums = scratch(tasks * len(weight), whole_panels(weight.shape[1]))
-    bias_sums = scratch(tasks, whole_panels(len(weight)))
+    bias_sums = zeros(tasks, len(weight))
     for task in prange(tasks):
         start, stop = share(len(x), task, tasks)
         first, last = share(len(weight_sums), task, tasks)
@@ -152,8 +154,6 @@ def _backward(
         scratch(DEEP, whole_panels(inputs)),
     )
     room, d_room = right_room(DEEP, inputs, x), right_room(DEEP, outputs, x)
-    for c in range(0, outputs, PANEL):
-        store(d_bias, 0, c, floats(0))
     for at in range(0, max(len(x), 1), DEEP):  # the first tile sets the sums, even if it is empty
         d_tile, d_x_tile = d_out[at : at + DEEP], d_x[at : at + DEEP]
         left = as_right(d_tile, d_room)[:, :outputs].T
@@ -164,9 +164,7 @@ def _backward(
                 total += load_within(d_tile, i, c)
             add_to(d_bias, 0, c, total)
         multiply(d_tile[: len(d_x_tile)], right, sums, False)
-        for i in range(len(d_x_tile)):
-            for c in range(0, inputs, PANEL):
-                store_within(d_x_tile, i, c, load(sums, i, c))
+        copy_rows(sums, d_x_tile)
 
 
 @borrowing

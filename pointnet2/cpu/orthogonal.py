@@ -8,8 +8,17 @@ from torch import Tensor
 
 from ..orthogonal import CUBIC, LINEAR, QUINTIC, STEPS
 from .launch import contracted, threaded
-from .products import PANEL, as_right, multiply, right_room, scratch, transposed, whole_panels
-from .vectors import load, load_within, store, store_within
+from .products import (
+    PANEL,
+    as_right,
+    copy_rows,
+    multiply,
+    right_room,
+    scratch,
+    transposed,
+    whole_panels,
+)
+from .vectors import load, load_within, store
 
 
 def orthogonalise(matrices: Tensor, bfloat16: bool) -> Tensor:
@@ -32,9 +41,9 @@ def _orthogonalise_batch(
 def _orthogonalise(matrix: ndarray, scale: float, like: ndarray, result: ndarray) -> None:
     rows, columns = matrix.shape
     if rows >= columns:
-        _copy(_steps(matrix[:, :columns], scale, like), result)
+        copy_rows(_steps(matrix[:, :columns], scale, like), result)
     else:
-        _copy(transposed(_steps(transposed(matrix)[:, :rows], scale, like))[:rows], result)
+        copy_rows(transposed(_steps(transposed(matrix)[:, :rows], scale, like))[:rows], result)
 
 
 @contracted
@@ -57,17 +66,10 @@ def _steps(tall: ndarray, scale: float, like: ndarray) -> ndarray:
         right = as_right(factor[:, :width], room)
         multiply(x, right, result, False)
         if step < STEPS - 1:
-            _copy(result, x[:, :width])
+            copy_rows(result, x[:, :width])
     return result[:, :width]
 
 
 @contracted
 def _gram(right: ndarray, out: ndarray) -> None:
     multiply(right.T, right, out, False)
-
-
-@contracted
-def _copy(source: ndarray, target: ndarray) -> None:
-    for i in range(len(target)):
-        for c in range(0, target.shape[1], PANEL):
-            store_within(target, i, c, load(source, i, c))

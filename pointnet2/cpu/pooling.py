@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from .launch import borrowing, contracted, share, thread_count, threaded
-from .products import scratch, whole_panels
+from .products import copy_rows, scratch, whole_panels, zeros
 from .vectors import LANES, floats, if_greater, larger, load, load_within, store, store_within
 
 TILE = 128  # rows
@@ -123,18 +123,13 @@ def _to_winners(
     d_slopes: ndarray,
 ) -> None:
     width = d_best.shape[1]
-    sums, row = scratch(len(xyz), whole_panels(width)), scratch(1, whole_panels(width))
-    for i in range(len(sums)):
-        for c in range(0, width, LANES):
-            store(sums, i, c, floats(0))
+    sums, row = zeros(len(xyz), width), zeros(1, width)
     for ball in range(len(d_best)):
         for c in range(0, width, LANES):
             store(row, 0, c, load_within(d_best, ball, c))
         for c in range(width):
             sums[np.uint32(winners[ball, c]), c] += row[0, c]
-    for i in range(len(sums)):
-        for c in range(0, width, LANES):
-            store_within(d_values, i, c, load(sums, i, c))
+    copy_rows(sums, d_values)
     _add_outer_products(xyz, sums, 1, d_slopes)
     _add_outer_products(centres, d_best, -1, d_slopes)
 

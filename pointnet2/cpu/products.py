@@ -23,7 +23,17 @@ from torch import Tensor
 
 from . import vectors
 from .launch import borrowing, contracted
-from .vectors import INT32, LANES, floats, intrinsic, load, load_within, rounded, store
+from .vectors import (
+    INT32,
+    LANES,
+    floats,
+    intrinsic,
+    load,
+    load_within,
+    rounded,
+    store,
+    store_within,
+)
 
 PANEL = LANES  # the columns of a block of sums
 HEIGHT = 8 if LANES == 32 else 6  # its rows: as many as the registers hold with room to spare
@@ -56,6 +66,24 @@ def scratch(rows: int, columns: int, dtype: Any = np.float32) -> ndarray:
 @borrowing
 def whole_panels(columns: int) -> int:
     return -(-columns // PANEL) * PANEL
+
+
+@contracted
+def zeros(rows: int, columns: int) -> ndarray:
+    """Scratch for sums, in whole panels."""
+    sums = scratch(rows, whole_panels(columns))
+    for i in range(rows):
+        for c in range(0, columns, PANEL):
+            store(sums, i, c, floats(0))
+    return sums
+
+
+@borrowing
+def copy_rows(source: ndarray, target: ndarray) -> None:
+    """Fill a matrix of any width and precision from scratch that is in whole panels."""
+    for i in range(len(target)):
+        for c in range(0, target.shape[1], PANEL):
+            store_within(target, i, c, load(source, i, c))
 
 
 @contracted

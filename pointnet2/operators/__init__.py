@@ -9,7 +9,7 @@ from .attention import attention
 from .boxes import box_counts
 from .dense import dense, linear, orthogonalise
 from .norm import batch_norm
-from .pooling import ball_density, ball_maximum
+from .pooling import ball_density, ball_maximum, blend
 from .residual import pooling_layer, residual_block
 from .searches import find_nearest, query_balls, sample_farthest
 
@@ -18,6 +18,7 @@ __all__ = [
     "ball_density",
     "ball_maximum",
     "batch_norm",
+    "blend",
     "box_counts",
     "dense",
     "find_nearest",

@@ -47,3 +47,21 @@ def ball_density(
     backend: str, xyz: Tensor, centres: Tensor, neighbours: Tensor, radius: float, nodes: int
 ) -> Tensor:
     return xyz.new_empty(*neighbours.shape[:2], nodes**3)
+
+
+@operator
+def blend(backend: str, values: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+    """`weighted_sum`, with no gradient for the weights."""
+    return values.new_empty(*indices.shape[:2], values.shape[2])
+
+
+@operator
+def blend_backward(
+    backend: str, d_blended: Tensor, indices: Tensor, weights: Tensor, rows: int
+) -> Tensor:
+    return d_blended.new_empty(indices.shape[0], rows, d_blended.shape[2])
+
+
+@gradient_of(blend, keep=lambda inputs, output: (inputs[0], *inputs[2:], inputs[1].shape[1]))
+def _blend(backend: str, indices: Tensor, weights: Tensor, rows: int, d_blended: Tensor) -> Any:
+    return None, blend_backward(backend, d_blended, indices, weights, rows), None, None
