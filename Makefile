@@ -43,4 +43,5 @@ lint: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet -e ".[formats,dev]"
+	$(BIN)/pip install --quiet --no-deps labelCloud  # tests use its reader, and not its window
 	touch $@

@@ -64,7 +64,7 @@ def stored(archive, tmp_path, monkeypatch):
 
 @torch.no_grad()
 def test_the_bundled_network_gives_its_recorded_outputs_and_losses(batch):
-    network = restore(read_checkpoint(None))
+    network = restore(read_checkpoint(RELEASED / "bundled.safetensors"))
     output = network(batch.points)
     for name in "boxes", "objectness_logits", "class_logits":
         assert_near(getattr(output.proposals, name), BUNDLED[name], 1e-3, name)
