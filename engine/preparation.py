@@ -90,7 +90,7 @@ def _draw(scenes: SceneSet, folder: Path) -> None:
     for name in tqdm(scenes.names, desc="drawing", unit="scan", disable=None):
         scene = scenes.read(name)
         truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
-        figure = draw_scene(scene.xyz, scene.colors, None, truth, title=name)
+        figure = draw_scene(scene.xyz, scene.colors, None, truth, title=name, scale=scenes.scale)
         # Not <name>.png, which could be the scan itself.
         with atomic_write(folder / f"{name}.labels.png") as file:
             file.write(png(figure))

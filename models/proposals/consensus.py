@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...pointnet2 import BatchNorm, Dense, ball_query, gather_rows
-from ...pointnet2.ops import blend_rows
-from ...pointnet2.pooling import distinct
+from ...pointnet2.pooling import distinct, weighted_sum
 from ..backbones import Seeds
 from .voting import Votes
 
@@ -71,5 +70,5 @@ class Consensus(nn.Module):
             self.mlp(torch.cat([*shape, *certainty, *heights], dim=-1)),
             (aim + (low + high) / 2) / 2,
             log_size,
-            blend_rows(seed_logits[..., :-1], voters, weights[:, :, 0]),
+            weighted_sum(seed_logits[..., :-1], voters, weights[:, :, 0]),
         )
