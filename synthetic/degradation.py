@@ -7,15 +7,16 @@ import numpy as np
 from ..scenes.scene import Scene
 from .dice import Dice
 
-SPARSEST = 3_000  # points
+# Points. A small room with so few is as sparse as a whole flat with 4,000.
+SPARSEST = 1_500
 FEWEST_LEFT = 5  # points; an object that keeps fewer is ignored
 
 
 def degrade(rng: Dice, scene: Scene, single_view: bool) -> Scene:
     """Most scenes are left as they are. The boxes stay those of the clean scan."""
     bulk = np.random.default_rng(rng.getrandbits(64))
-    if rng.chance(0.08 if single_view else 0.25):
-        scene = thinned(scene, int(SPARSEST * 5 ** rng(0, 1) ** 1.3))
+    if rng.chance(0.08 if single_view else 0.3):
+        scene = thinned(scene, int(SPARSEST * 8 ** rng(0, 1)))
     elif len(scene.xyz) > 25_000 and rng.chance(0.3):
         # Data sets keep a fixed number of points, so their large rooms are sparse.
         scene = thinned(scene, int(len(scene.xyz) * rng(0.35, 1)))

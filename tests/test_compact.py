@@ -107,7 +107,9 @@ def test_objects_outside_the_part_are_no_targets():
     room = replace(
         room, boxes=np.vstack([room.boxes, far]), labels=np.append(room.labels, 0), facing=None
     )
-    targets = batch_of(MODERN, [0], replace(ROOMS, read=lambda name: room)).targets
+    targets = batch_of(
+        configured("--no_mosaic"), [0], replace(ROOMS, read=lambda name: room)
+    ).targets
     assert 0 < (targets.labels >= 0).sum() < len(room.labels) and targets.boxes.abs().max() < 20
 
 

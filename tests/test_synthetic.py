@@ -172,7 +172,7 @@ def test_scenes_are_well_formed_and_shuffled(rooms):
     for room in rooms:
         assert room.xyz.dtype == np.float32
         assert room.colors is None
-        assert 3000 <= len(room.xyz) == len(room.instances) == len(room.ignored) <= 50_000
+        assert 1500 <= len(room.xyz) == len(room.instances) == len(room.ignored) <= 50_000
         assert (room.instances[room.ignored] == -1).all()
         assert np.abs(room.xyz).max() < 20
         assert (room.boxes[:, 3:6] > 0).all()
