@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
-from ..models import BoxNet, DetectionModel
+from ..models import TR3D, BoxNet, DetectionModel
 from ..scenes.augmentation import Augmentation
 from ..scenes.inputs import InputConfig
 from ..utils.parts import Part
 from ..utils.settings import flags_of, updated
+from . import tr3d_recipes
 from .checkpoints import Card
 from .config import RecipeName, Schedule, TrainConfig
 from .datasets import Source
@@ -100,6 +102,22 @@ def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainCo
 
 
 RECIPES: dict[RecipeName, Recipe] = {"paper": paper, "modern": modern, "fine_tune": fine_tune}
+# Detectors that have recipes of their own under those names.
+OWN_RECIPES = {TR3D: tr3d_recipes}
+
+
+def recipe_for(model: Part[DetectionModel], name: RecipeName) -> Recipe:
+    return getattr(own, name) if (own := own_recipes(model)) else RECIPES[name]
+
+
+def default_recipe(model: Part[DetectionModel], source: Source) -> RecipeName:
+    """The published one, wherever the detector has one for the data."""
+    own = own_recipes(model)
+    return "paper" if own and source.name in own.BENCHMARKS else source.default_recipe
+
+
+def own_recipes(model: Part[DetectionModel]) -> ModuleType | None:
+    return next((own for cls, own in OWN_RECIPES.items() if issubclass(model.cls, cls)), None)
 
 
 def _network(config: TrainConfig, source: Source, flags: dict[str, Any]) -> Part[DetectionModel]:

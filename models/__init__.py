@@ -3,7 +3,7 @@
 from .adaptation import Axis
 from .attention import ATTENTION
 from .backbones import BACKBONES, Backbone, Seeds
-from .detectors import DETECTOR, DETECTORS, BoxNet, MLCVNet, VoteNet
+from .detectors import DETECTOR, DETECTORS, TR3D, BoxNet, MLCVNet, VoteNet
 from .interface import DetectionModel, Output, Proposals, Task
 from .layers import OutputLayer
 from .losses import Mean, mean_where, total_loss
@@ -17,6 +17,7 @@ __all__ = [
     "DETECTORS",
     "RELATION",
     "RM3D",
+    "TR3D",
     "Axis",
     "Backbone",
     "BoxNet",

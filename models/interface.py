@@ -94,6 +94,10 @@ class DetectionModel(nn.Module):
     # Whether a detection's score is also multiplied by the probability of its class. False
     # positives tend to have flat class probabilities.
     scores_by_class = True
+    # Whether each class logit gives a score of its own, through a sigmoid. `eval.py` then follows
+    # TR3D's protocol, and the objectness margin must be the highest of them.
+    independent_classes = False
+    conf_thresh = 0.5  # the score above which the demo shows a detection
 
     def __init__(self, task: Task, config: Config) -> None:
         super().__init__()

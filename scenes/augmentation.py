@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..utils.boxes import aabb, wrap_angle
-from ..utils.errors import InputError, require_fractions
+from ..utils.errors import InputError, require_at_least, require_fractions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,10 @@ class Augmentation:
     """The chance of a further 90 degrees, which keeps axis-aligned boxes tight."""
     resize: float = 0.0
     """The largest change of size, as a fraction."""
+    shift: float = 0.0
+    """The standard deviation of a shift along each axis, in metres."""
+    drop_points: float = 0.0
+    """The largest share of the points that is left out."""
     recolor: float = 0.0
     """The chance of changing the colours' brightness, tint and noise, and blacking some out."""
     mosaic: bool = False
@@ -31,13 +35,15 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         require_fractions(self, "flip_x", "flip_y", "quarter_turns", "resize", "recolor")
+        require_fractions(self, "drop_points")
+        require_at_least(0, self, "shift")
         if not 0 <= self.turn <= 360:
             raise InputError(f"--turn {self.turn} must be from 0 to 360 degrees.")
 
     def move(
         self, xyz: np.ndarray, boxes: np.ndarray, oriented: bool, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Mirror, turn and resize (N, 3) points and their (M, 7+) boxes, as new arrays.
+        """Mirror, turn, resize and shift (N, 3) points and their (M, 7+) boxes, as new arrays.
 
         A box's further columns are directions, like its yaw.
         """
@@ -57,7 +63,15 @@ class Augmentation:
         # By column, because a library's product would wake a pool of threads.
         (xx, xy, _), (yx, yy, _), _ = matrix.tolist()
         x, y, z = xyz.T
-        return np.stack([xx * x + xy * y, yx * x + yy * y, float(factor) * z], axis=1), boxes
+        xyz = np.stack([xx * x + xy * y, yx * x + yy * y, float(factor) * z], axis=1)
+        if self.shift:
+            shift = rng.normal(0, self.shift, 3)
+            xyz += shift.astype(xyz.dtype)
+            boxes[:, :3] += shift
+        return xyz, boxes
+
+    def points_kept(self, count: int, rng: np.random.Generator) -> int:
+        return max(1, int(count * (1 - rng.uniform(0, self.drop_points))))
 
     def tint(self, colors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= self.recolor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..utils.targets import BOXES_PER_POINT, IGNORED, Targets
 from .augmentation import Augmentation
-from .inputs import InputConfig, sample_points, with_features
+from .inputs import InputConfig, padded, sample_points, with_features
 from .point_boxes import boxes_around_points, boxes_of_instances, middles_of_points
 from .scene import Scene, SceneSet
 from .tiles import Tile, split_into_tiles
@@ -63,12 +63,12 @@ class Batches:
         targets = Targets(
             padded_boxes[..., :7].contiguous(),
             padded_labels,
-            _stack(point_boxes),
+            _stack_points(point_boxes),
             _padded(centres, 0).float(),
             _stack(labelled),
             padded_boxes[..., 7].where(padded_labels >= 0, torch.nan),
         )
-        return Batch(_stack(points), _stack(keys), targets)
+        return Batch(_stack_points(points), _stack(keys), targets)
 
     def _example(self, index: int, epoch: int) -> Example:
         rng = np.random.default_rng([self.seed, epoch, index])
@@ -85,10 +85,14 @@ class Batches:
         self, scene: Scene, inputs: InputConfig, rng: np.random.Generator
     ) -> tuple[Example, int]:
         """Also gives the number of points at the end that only repeat the first."""
-        tiles = split_into_tiles(scene.xyz, self.scale) if self.scenes.any_size else []
+        is_tiled = self.scenes.any_size and not inputs.as_stored
+        tiles = split_into_tiles(scene.xyz, self.scale) if is_tiled else []
         if len(tiles) > 1:  # a network takes a room at a time, so each epoch draws one tile
             scene = _cropped(scene, _draw_tile(tiles, scene.boxes, rng).rows())
         xyz, rows, frame = sample_points(scene.xyz, inputs, self.scale, rng, training=True)
+        if self.augmentation.drop_points:  # they come in random order
+            kept = self.augmentation.points_kept(len(rows), rng)
+            xyz, rows = (padded(v[:kept], len(v) * inputs.fixed_size) for v in (xyz, rows))
         key = rng.integers(2**32, size=())
         labels = scene.labels
         facing = np.full(len(labels), np.nan) if scene.facing is None else scene.facing - frame.yaw
@@ -109,7 +113,7 @@ class Batches:
         if labelled is None:
             labelled = np.ones(len(self.scenes.classes), bool)
         points = with_features(xyz, colors, self.inputs)
-        spare = int((rows[1:] == rows[0]).sum()) if inputs.voxel_size else 0
+        spare = int((rows[1:] == rows[0]).sum()) if inputs.voxel_size and inputs.fixed_size else 0
         return Example(points, key, boxes, labels, point_boxes, centres, labelled), spare
 
     def _point_boxes(
@@ -173,6 +177,12 @@ def _cropped(scene: Scene, rows: np.ndarray | slice) -> Scene:
 
 def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(arrays))
+
+
+def _stack_points(arrays: Sequence[np.ndarray]) -> Tensor:
+    """A scene with fewer points than the others repeats its first."""
+    size = max(map(len, arrays))
+    return _stack([array if len(array) == size else padded(array, size) for array in arrays])
 
 
 def _padded(arrays: Sequence[np.ndarray], value: int) -> Tensor:

@@ -1,8 +1,8 @@
 """From a room's points to the fixed-size array that a network takes."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .walls import wall_angle
 FLOOR_QUANTILE = 0.0099  # the authors' 0.99th percentile
 MOST_POINTS = 4_000_000
 WALL_POINTS = 3000  # enough to find the walls
+BENCHMARK_SPACING = 0.02  # metres between the stored points of the public data sets, roughly
 LARGEST_ROOM = 5  # times num_point; a room with more voxels is thinned out even so
 
 
@@ -25,6 +26,11 @@ class InputConfig:
 
     num_point: int = 20_000
     """Points sampled from each scene."""
+    fixed_size: bool = True
+    """Repeat the points of a scene that has fewer. Otherwise num_point is only a limit."""
+    as_stored: bool = False
+    """Take the data set's scenes whole and in their stored coordinates, as TR3D is published.
+    Any other scan is still centred and cut into rooms."""
     point_pool: int = 0
     """Sample from the same so many points of a scene every epoch, as on VoteNet's prepared ScanNet.
     0 samples from all."""
@@ -67,9 +73,20 @@ class InputConfig:
             needs |= dict.fromkeys(("color_scale", "color_mean"), "without --use_color")
         if not self.voxel_size:
             needs |= dict.fromkeys(("whole_rooms", "pad_views"), "without a --voxel_size")
+        if not self.fixed_size:
+            needs |= dict.fromkeys(("pad_views", "mosaic"), "with --no_fixed_size")
+        if self.as_stored:
+            flags = "voxel_size", "align_walls", "floor", "height", "mosaic"
+            needs |= dict.fromkeys(flags, "without --no_as_stored")
         if 0 < self.point_pool <= self.num_point:
             needs["point_pool"] = "without a lower --num_point"
         return needs
+
+    def for_any_scan(self) -> Self:
+        """For scans of another origin and density than those that were taken as stored."""
+        if not self.as_stored:
+            return self
+        return replace(self, as_stored=False, fixed_size=False, voxel_size=BENCHMARK_SPACING)
 
     @property
     def finds_floor(self) -> bool:
@@ -121,16 +138,17 @@ def sample_points(
         sample = sample_points(xyz[pool], config, scale, rng, training)
         return sample._replace(rows=pool[sample.rows])
     xyz = columns_of(xyz).T
+    if config.as_stored:
+        rows, origin = _draw_rows(len(xyz), config, rng, training), np.zeros(3)
+        return Sample(_moved(xyz, rows, origin, scale), rows, Frame(origin, scale))
     x, y, z = xyz.T
     origin = np.array([*((float(v.min()) + float(v.max())) / 2 for v in (x, y)), _percentile(z)])
     if config.voxel_size > 0:
         size, shift = config.voxel_size * scale, rng.random(3)
         most = min(len(xyz), config.num_point * (LARGEST_ROOM if config.whole_rooms else 1))
         rows = one_a_voxel(voxel_keys(xyz, origin + size * shift, size), _order(xyz, rng), most)
-    elif len(xyz) == config.num_point:
-        rows = np.arange(len(xyz))
     else:
-        rows = rng.choice(len(xyz), config.num_point, replace=len(xyz) < config.num_point)
+        rows = _draw_rows(len(xyz), config, rng, training)
 
     seen, steps = _moved(xyz, rows, origin, scale), None
     if config.finds_floor and (floor := find_floor(seen)):
@@ -152,7 +170,8 @@ def sample_points(
     yaw = wall_angle(seen[:WALL_POINTS]) if config.align_walls else 0.0
 
     size = config.num_point if training else _padded_size(len(rows), len(xyz), config)
-    rows, seen = (_padded(values, size) for values in (rows, _turned(seen, -yaw)))
+    size *= config.fixed_size
+    rows, seen = (padded(values, size) for values in (rows, _turned(seen, -yaw)))
     return Sample(seen, rows, Frame(origin, scale, yaw, steps))
 
 
@@ -174,6 +193,15 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
     return features
 
 
+def _draw_rows(
+    count: int, config: InputConfig, rng: np.random.Generator, training: bool
+) -> np.ndarray:
+    wanted = config.num_point if config.fixed_size else min(count, config.num_point)
+    if count == wanted and (config.fixed_size or not training):
+        return np.arange(count)
+    return rng.choice(count, wanted, replace=count < wanted)
+
+
 def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
     """A network that follows a room's size spends less on a view, whose surface is small.
 
@@ -185,7 +213,7 @@ def _padded_size(voxels: int, points: int, config: InputConfig) -> int:
     return config.num_point * min(max(eighths, 2), 8) // 8
 
 
-def _padded(values: np.ndarray, size: int) -> np.ndarray:
+def padded(values: np.ndarray, size: int) -> np.ndarray:
     """With copies of the first, if there are fewer."""
     if len(values) >= size:
         return values

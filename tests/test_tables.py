@@ -181,5 +181,5 @@ def test_the_curves_are_means_over_seeds_under_their_rows_names():
     figure = draw_curves(dict.fromkeys(AWKWARD, seeds))
     png(figure)
     loss, score = (axes.lines[0].get_xydata().tolist() for axes in figure.axes)
-    assert (loss, score) == ([[1, 3], [2, 1]], [[2, 37.5]])
+    assert (loss, score) == ([[1, 3], [2, 1]], [[2, 0.375]])
     assert [text.get_text() for text in figure.legends[0].get_texts()][:3] == AWKWARD[:3]

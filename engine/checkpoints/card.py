@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
 from ...models import DETECTOR, DetectionModel, Task
@@ -36,6 +36,10 @@ class Card:
             mean_sizes=tuple(tuple(side / self.scale for side in size) for size in self.mean_sizes),
             oriented=self.oriented,
         )
+
+    def for_any_scan(self) -> Self:
+        """For use outside the data set that the weights were trained on."""
+        return replace(self, inputs=self.inputs.for_any_scan())
 
     def detector(self, imports: Collection[str] = ()) -> Part[DetectionModel]:
         """Its class and settings. Only modules named in `imports` may be imported for them."""

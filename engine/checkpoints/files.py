@@ -1,7 +1,8 @@
-"""Reading and writing weights: our two files, and the authors' one. None is unpickled freely."""
+"""Reading and writing weights: our two files, and the authors' ones. None is unpickled freely."""
 
 import io
 import json
+import pickle
 import warnings
 from collections.abc import Collection
 from pathlib import Path
@@ -17,9 +18,11 @@ from ...utils.files import atomic_write
 from .card import Card
 from .integrity import checksum, damage_in, fails_zip_check, not_finite
 from .migrations import upgrade_card, upgrade_training
+from .mmengine import load_without_logs
 
 FORMAT_VERSION = 2
 BUNDLED = Path(__file__).parents[1] / "bundled.safetensors"
+TR3D_STEMS = "backbone.conv1.kernel", "module.backbone.conv1.kernel"
 
 
 class DamagedFile(InputError):
@@ -49,7 +52,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path | str | None) -> Checkpoint:
-    """Any of the three formats, told apart by content and verified. No path: the bundled one."""
+    """Any of the formats, told apart by content and verified. No path: the bundled one."""
     path = BUNDLED if path is None else Path(path)
     if not path.is_file():
         raise InputError(
@@ -57,11 +60,9 @@ def read_checkpoint(path: Path | str | None) -> Checkpoint:
         )
     stored = path.read_bytes()
     contents = _load(stored, path)
-    if "model_state_dict" in contents:
-        from .authors import import_checkpoint
-
+    if "model_state_dict" in contents or _holds_tr3d(contents):
         try:
-            checkpoint = Checkpoint(*import_checkpoint(contents["model_state_dict"]))
+            checkpoint = _import_published(contents)
         except InputError as error:
             raise InputError(f"{path} cannot be used: {error}.") from None
         damage = not_finite(checkpoint.weights)
@@ -85,6 +86,31 @@ def restore(checkpoint: Checkpoint, imports: Collection[str] = ()) -> DetectionM
     return network.eval()
 
 
+def _holds_tr3d(contents: Any) -> bool:
+    """Whether it is a network of sparse kernels, with or without a trainer's container."""
+    names = contents.get("state_dict", contents) if isinstance(contents, dict) else None
+    return isinstance(names, dict) and not names.keys().isdisjoint(TR3D_STEMS)
+
+
+def _import_published(contents: dict[str, Any]) -> Checkpoint:
+    # These import the recipes, which import this package.
+    from .authors import import_checkpoint
+    from .tr3d import import_tr3d
+
+    if "model_state_dict" in contents:
+        return Checkpoint(*import_checkpoint(contents["model_state_dict"]))
+    return Checkpoint(*import_tr3d(contents))
+
+
+def _unpickle(stored: bytes) -> Any:
+    try:
+        return torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        if _holds_tr3d(contents := load_without_logs(stored)):
+            return contents
+        raise
+
+
 def _header(card: Card, weights: dict[str, Tensor]) -> dict[str, Any]:
     text = card.to_json()
     return {"format_version": FORMAT_VERSION, "card": text, "checksum": checksum(text, weights)}
@@ -98,7 +124,7 @@ def _load(stored: bytes, path: Path) -> dict[str, Any]:
             return ours | {"weights": safetensors.torch.load(stored)}
         if not fails_zip_check(stored):
             with warnings.catch_warnings(action="ignore"):
-                contents = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+                contents = _unpickle(stored)
             return contents if isinstance(contents, dict) else {}
     except Exception as error:  # each library has many ways to fail on a damaged file
         if is_out_of_memory(error):
@@ -112,7 +138,9 @@ def _parse(contents: dict[str, Any], path: Path) -> Checkpoint:
     if contents.get("format_version", 0) > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer votelab. Upgrade to read it.")
     if not contents.keys() >= {"format_version", "card", "weights"}:
-        raise InputError(f"{path} is neither a votelab checkpoint nor one in VoteNet's layout.")
+        raise InputError(
+            f"{path} is neither a votelab checkpoint nor one in VoteNet's or TR3D's layout."
+        )
     training = contents.get("training")
     try:
         values = json.loads(contents["card"])

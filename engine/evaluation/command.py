@@ -20,9 +20,9 @@ from .. import processes
 from ..checkpoints import Card, read_checkpoint, restore
 from ..datasets import SOURCES, open_scenes
 from ..devices import default_workers, describe, reuse_memory, uses_bfloat16
-from ..inference import PUBLISHED, PostProcessing, Predictor
+from ..inference import PUBLISHED, Predictor
 from .folder import EvaluationFolder
-from .options import EvalOptions
+from .options import EvalOptions, usual_steps
 from .report import report_page
 from .scoring import (
     SceneDetections,
@@ -73,6 +73,7 @@ def _score_checkpoint(
     checkpoint = read_checkpoint(options.checkpoint_path)
     card = _for_scoring(checkpoint.card, options)
     source, name = SOURCES[options.dataset or card.dataset], card.name(options.imports)
+    card = card if source.name == card.dataset else card.for_any_scan()
     trained_on, data = card.label_version if card.dataset == source.name else None, options.data
     if "use_sunrgbd_v2" in source.options and (trained_on or "").startswith("v2"):
         data = replace(data, use_sunrgbd_v2=True)
@@ -89,7 +90,7 @@ def _score_checkpoint(
         )  # fmt: skip
 
     runs: list[Scores] = []
-    views, steps = SceneViews(scenes, card), options.protocol.steps(source)
+    views, steps = SceneViews(scenes, card), options.protocol.steps(source, network)
     whole = SceneDetections(views, predictor, steps, options.hardware.backend)
     workers = _default_workers(device, len(scenes)) if options.workers is None else options.workers
     in_workers, batch_size = device.type == "cpu" and workers > 1, options.batch_size
@@ -106,8 +107,11 @@ def _score_checkpoint(
             runs.append(Scores(scenes.classes, list(starmap(judge, detected))))
     sampling = card.model.get("cluster_sampling")
     published = source.published_protocol and steps == PUBLISHED and sampling in (None, "seed_fps")
+    standard = steps == usual_steps(source, network) and steps != PUBLISHED
+    if network.independent_classes:
+        published = standard and card.inputs.as_stored
     return scenes, runs, {
-        "name": "published" if published else "standard" if steps == PostProcessing() else "own",
+        "name": "published" if published else "standard" if standard else "own",
         "steps": f"{sampling}, {steps}" if sampling else str(steps),
         "model": name,
         "dataset": source.name,

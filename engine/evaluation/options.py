@@ -1,22 +1,25 @@
 """The flags of eval.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
+from ...models import DetectionModel
 from ...models.proposals import ClusterSampling
 from ...scenes.scene import Split
 from ...utils.errors import InputError, require_at_least, require_fractions
-from ...utils.nms import Suppression
 from ...utils.settings import flags_of
 from ..datasets import DataOptions, DatasetName, Source
 from ..devices import DeviceOptions, Precision
 from ..inference import PUBLISHED, PostProcessing
+from ..inference.postprocessing import BY_CLASS
 
 
-def usual_steps(source: Source) -> PostProcessing:
+def usual_steps(source: Source, model: DetectionModel | None = None) -> PostProcessing:
+    if model is not None and model.independent_classes:
+        return BY_CLASS
     return PUBLISHED if source.published_protocol else PostProcessing()
 
 
@@ -35,34 +38,44 @@ class ProtocolFlags:
     """Each box is a detection of every class, scored by objectness times probability."""
     use_old_type_nms: bool = False
     """Overlap is the covered share of the lower-scored box, not IoU."""
-    nms_iou: float = 0.25
-    """The overlap above which a box is suppressed."""
-    conf_thresh: float = 0.05
-    """The objectness above which a box is kept."""
+    nms_iou: float | None = None
+    """The overlap above which a box is suppressed. None: 0.25, or 0.5 for TR3D."""
+    conf_thresh: float | None = None
+    """The objectness above which a box is kept. None: 0.05, or 0.01 for TR3D's scores."""
     faster_eval: bool = False
     """Keep boxes that hold fewer than five points."""
 
     def __post_init__(self) -> None:
-        require_fractions(self, "nms_iou", "conf_thresh")
+        given = (flag for flag in ("nms_iou", "conf_thresh") if getattr(self, flag) is not None)
+        require_fractions(self, *given)
 
     def unused(self) -> dict[str, str]:
         return {"use_2d_nms": "beside --use_3d_nms"} if self.use_3d_nms else {}
 
-    def steps(self, source: Source) -> PostProcessing:
-        usual = usual_steps(source).suppression.shape
-        spelt_out = (
-            self.use_3d_nms or self.use_2d_nms or self.use_cls_nms or self.per_class_proposal
+    def steps(self, source: Source, model: DetectionModel | None = None) -> PostProcessing:
+        usual = usual_steps(source, model)
+        threshold = usual.suppression.threshold if self.nms_iou is None else self.nms_iou
+        rule = replace(
+            usual.suppression,
+            measure="cover" if self.use_old_type_nms else "iou",
+            threshold=threshold,
         )
-        return PostProcessing(
-            suppression=Suppression(
-                shape="aabb_from_above" if spelt_out and not self.use_3d_nms else usual,
-                measure="cover" if self.use_old_type_nms else "iou",
-                threshold=self.nms_iou,
-                across_classes=self.nms_iou if spelt_out and not self.use_cls_nms else None,
-            ),
-            conf_thresh=self.conf_thresh,
-            drop_empty=not self.faster_eval,
-            per_class=self.per_class_proposal or not spelt_out,
+        steps = replace(
+            usual,
+            suppression=rule,
+            conf_thresh=usual.conf_thresh if self.conf_thresh is None else self.conf_thresh,
+            drop_empty=usual.drop_empty and not self.faster_eval,
+        )
+        if not (self.use_3d_nms or self.use_2d_nms or self.use_cls_nms or self.per_class_proposal):
+            return steps
+        in_3d = usual_steps(source).suppression.shape
+        rule = replace(
+            rule,
+            shape=in_3d if self.use_3d_nms else "aabb_from_above",
+            across_classes=None if self.use_cls_nms else threshold,
+        )
+        return replace(
+            steps, suppression=rule, per_class=self.per_class_proposal, independent_classes=False
         )
 
 

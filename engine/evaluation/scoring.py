@@ -67,7 +67,8 @@ class SceneViews:
         """For a scene's number and the seed of its sampling."""
         number, seed = request
         scene = self.scenes[number]
-        tiles = split_into_tiles(scene.xyz, self.card.scale) if self.scenes.any_size else [WHOLE]
+        is_tiled = self.scenes.any_size and not self.card.inputs.as_stored
+        tiles = split_into_tiles(scene.xyz, self.card.scale) if is_tiled else [WHOLE]
         views = views_of(self.card, scene.xyz, scene.colors, tiles, [seed])
         return Truth.of(number, scene, self.scenes.classes), list(views)
 

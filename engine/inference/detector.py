@@ -37,7 +37,8 @@ class Detector(Predictor):
     """Finds objects in scans. It keeps no state between calls, so threads may share it."""
 
     def __init__(self, model: DetectionModel, card: Card, precision: Precision = "fp32") -> None:
-        super().__init__(model, card, uses_bfloat16(precision, next(model.parameters()).device))
+        bfloat16 = uses_bfloat16(precision, next(model.parameters()).device)
+        super().__init__(model, card.for_any_scan(), bfloat16)
         self.suppression = ONE_BOX_AN_OBJECT
         self._is_bundled = False
 

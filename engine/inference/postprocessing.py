@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ...models import Proposals
@@ -19,9 +20,16 @@ class PostProcessing:
     drop_empty: bool = True
     per_class: bool = True  # a detection for every class, not only for the likeliest
     score_by_class: bool = False  # objectness is first multiplied by the top class's probability
+    # Each class scores every box through its own sigmoid, and has its own NMS on their footprints.
+    independent_classes: bool = False
 
     def __str__(self) -> str:
         rule = self.suppression
+        if self.independent_classes:
+            return (
+                f"a detection for each class score above {self.conf_thresh}, "
+                f"class-wise bird's-eye NMS at {rule.measure} {rule.threshold}"
+            )
         shapes = {"rotated": "rotated 3D", "aabb": "axis-aligned 3D", "aabb_from_above": "2D"}
         return ", ".join(
             [
@@ -35,6 +43,13 @@ class PostProcessing:
 
 
 PUBLISHED = PostProcessing(suppression=Suppression(shape="aabb"))
+# TR3D's, as published.
+BY_CLASS = PostProcessing(
+    suppression=Suppression(threshold=0.5),
+    conf_thresh=0.01,
+    drop_empty=False,
+    independent_classes=True,
+)
 
 
 def detections(
@@ -44,6 +59,8 @@ def detections(
 
     Scores are float64, which keeps confident detections apart.
     """
+    if steps.independent_classes:
+        return _detections_by_class(proposals, steps)
     kept, margins = select(proposals, xyz, steps)
     boxes, class_logits = proposals.boxes[kept].cpu(), proposals.class_logits[kept].cpu()
     boxes[:, 3:6].abs_()  # a size template's residual can be below -1
@@ -56,6 +73,23 @@ def detections(
     classes = class_logits.shape[1]
     class_ids = np.tile(np.arange(classes), len(boxes))
     return boxes.repeat_interleave(classes, dim=0), class_ids, scores, facing.repeat(classes)
+
+
+def _detections_by_class(
+    proposals: Proposals, steps: PostProcessing
+) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
+    boxes, scores = proposals.boxes.cpu(), proposals.class_logits.cpu().double().sigmoid()
+    footprints = boxes.clone()
+    footprints[:, 2], footprints[:, 5] = 0, 1
+    likely = (scores > steps.conf_thresh) & boxes.isfinite().all(dim=1, keepdim=True)
+    kept = []
+    for number, rows in enumerate(column.nonzero()[:, 0] for column in likely.T):
+        labels = torch.full_like(rows, number)
+        survivors = suppress(footprints[rows], scores[rows, number], labels, steps.suppression)
+        kept.append(torch.stack([rows, labels])[:, survivors])
+    rows, labels = torch.cat(kept, dim=1)
+    facing = torch.full((len(boxes),), torch.nan) if proposals.facing is None else proposals.facing
+    return boxes[rows], labels.numpy(), scores[rows, labels].numpy(), facing.cpu()[rows].numpy()
 
 
 def select(proposals: Proposals, xyz: Tensor, steps: PostProcessing) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..cli import given_flags, without_flags
 
 Result = dict[str, Any]  # a run's metrics.json, with its sizes and timings under "costs"
 Columns = Callable[[Result], dict[str, float]]
+BEST = "best "  # starts the name of a column that shows the best run, and not the mean
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Table:
     shared: list[str]  # the flags of all rows
     seeds: int = 3
     is_published: bool = False
+    needs_v1: bool = True  # whether its published figures hold only for SUN RGB-D's v1 labels
 
     def shared_with(self, words: Sequence[str]) -> list[str]:
         """The flags of all rows, under a command line that wins over the table's own."""
@@ -36,6 +38,11 @@ def means(*names: str) -> Columns:
         return {name: 100 * result[name.split("@")[1]][name.split("@")[0]] for name in names}
 
     return columns
+
+
+def with_best(columns: Columns) -> Columns:
+    """Each column again, for the best of a row's runs."""
+    return lambda result: (own := columns(result)) | {BEST + key: x for key, x in own.items()}
 
 
 def by_class(measure: str, iou: str) -> Columns:
@@ -118,6 +125,10 @@ TABLES = {
     "attention-4": paper_table("Attention blocks, recall@0.25", BLOCKS, by_class("recall", "0.25")),
     "attention-5": paper_table("Attention blocks at IoU 0.5", BLOCKS, means("mAP@0.5", "AR@0.5")),
     "attention-6": paper_table("Size and time of the attention blocks", BLOCKS, BLOCK_COSTS),
+    "tr3d": replace(
+        paper_table("A detector on sparse voxels", {"TR3D": "--model tr3d"}, with_best(MAP)),
+        needs_v1=False,
+    ),
 }
 
 

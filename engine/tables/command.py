@@ -16,7 +16,7 @@ from .. import processes
 from ..cli import without_flags
 from ..config import TrainConfig
 from ..datasets import DatasetName
-from .catalogue import TABLES, Table, published
+from .catalogue import BEST, TABLES, Table, published
 from .curves import draw_curves
 from .formats import Cell, table_texts
 from .plan import plan_runs
@@ -31,7 +31,7 @@ class ReproduceOptions:
     """Train and score the rows of a paper's table, or your own. Any other flag goes to train.py."""
 
     table: tyro.conf.Positional[str]
-    """arm3d-1 to arm3d-7, attention-1 to attention-6, or a .toml file of your own rows."""
+    """arm3d-1 to arm3d-7, attention-1 to attention-6, tr3d, or a .toml file of your own rows."""
     dataset: DatasetName | None = None
     """None: the paper's, or the file's."""
     seeds: int | None = None
@@ -58,7 +58,8 @@ def reproduce(options: ReproduceOptions, train_flags: Sequence[str]) -> None:
     cells: dict[str, dict[str, Cell]] = {}
     with processes.joined(firsts[0].run.hardware.activate()):
         for (row, configs), first in zip(runs.items(), firsts, strict=True):
-            theirs = {} if first.data.use_sunrgbd_v2 else figures.get(first.dataset, {})
+            other_labels = table.needs_v1 and first.data.use_sunrgbd_v2
+            theirs = {} if other_labels else figures.get(first.dataset, {})
             cells[row] = _cells(table, row, configs, theirs.get(row, {}))
         if processes.is_first():
             datasets = [*dict.fromkeys(config.dataset for config in firsts)]
@@ -75,7 +76,11 @@ def _cells(
     for config in configs:
         log.info("%s, seed %d, in %s", row, config.seed, config.run.log_dir)
         results.append(table.columns(result_of(config)))
-    return {key: Cell([result[key] for result in results], theirs.get(key)) for key in results[0]}
+    runs = {key: [result[key] for result in results] for key in results[0]}
+    return {
+        key: Cell(values, theirs.get(key), is_best=table.is_published and key.startswith(BEST))
+        for key, values in runs.items()
+    }
 
 
 def _caption(name: str, table: Table, datasets: list[str], seeds: int, words: list[str]) -> str:
@@ -84,7 +89,7 @@ def _caption(name: str, table: Table, datasets: list[str], seeds: int, words: li
     flags = re.sub(r"(--\w+)=", r"\1 ", " ".join(shared))
     return (
         f"{title}, on {' and '.join(datasets)}. Mean ± standard deviation of {seeds} run(s), "
-        f"last epoch; {flags}"
+        f"last epoch, with AP and recall in percent; {flags}"
     ).removesuffix("; ")
 
 

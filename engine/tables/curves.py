@@ -25,10 +25,10 @@ def draw_curves(rows: Mapping[str, Sequence[History]]) -> "Figure":
     figure = Figure(figsize=size, dpi=130, layout="constrained")
     panels = figure.subplots(1, 1 + len(scores), squeeze=False)[0]
     for axes, key in zip(panels, ["loss", *scores], strict=True):
-        title, factor = ("training loss", 1) if key == "loss" else (f"validation {key}, %", 100)
+        title = "training loss" if key == "loss" else f"validation {key}"
         for number, runs in enumerate(rows.values()):
             epochs, values = _by_epoch(runs, key)
-            low, mean, high = ([factor * of(v) for v in values] for of in (min, np.mean, max))
+            low, mean, high = ([of(v) for v in values] for of in (min, np.mean, max))
             repeat, place = divmod(number, len(PALETTE))
             color, dashes = f"#{PALETTE[place]}", ("-", "--", ":")[repeat % 3]
             marker = "o" if len(epochs) <= 30 else ""

@@ -6,6 +6,8 @@ import re
 import statistics
 from typing import NamedTuple
 
+from ...utils.spreadsheets import not_a_formula
+
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -23,14 +25,19 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
 class Cell(NamedTuple):
     runs: list[float]
     published: float | None
+    is_best: bool = False  # it shows the best run
+
+    @property
+    def value(self) -> float:
+        return max(self.runs) if self.is_best else statistics.mean(self.runs)
 
     @property
     def spread(self) -> float | None:
-        return statistics.stdev(self.runs) if len(self.runs) > 1 else None
+        return statistics.stdev(self.runs) if len(self.runs) > 1 and not self.is_best else None
 
     def text(self, digits: int) -> str:
         spread = "" if self.spread is None else f" ± {self.spread:.{digits}f}"
-        return f"{statistics.mean(self.runs):.{digits}f}{spread}"
+        return f"{self.value:.{digits}f}{spread}"
 
 
 def table_texts(caption: str, cells: dict[str, dict[str, Cell]]) -> dict[str, str]:
@@ -74,11 +81,6 @@ def _csv(cells: dict[str, dict[str, Cell]]) -> str:
     writer.writerow(["row", "column", "mean", "std", "runs", "published"])
     for name, row in cells.items():
         for column, cell in row.items():
-            figures = statistics.mean(cell.runs), cell.spread, len(cell.runs), cell.published
-            writer.writerow([_not_a_formula(name), _not_a_formula(column), *figures])
+            figures = cell.value, cell.spread, len(cell.runs), cell.published
+            writer.writerow([not_a_formula(name), not_a_formula(column), *figures])
     return text.getvalue()
-
-
-def _not_a_formula(name: str) -> str:
-    """A spreadsheet would run a name that starts like one."""
-    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -105,7 +105,8 @@ def _costs(config: TrainConfig) -> dict[str, float]:
     """As the papers count them: a model's size is its checkpoint's, with Adam's moments."""
     folder, device = config.run.log_dir, config.run.hardware.activate()
     checkpoint, scenes = read_checkpoint(folder / WEIGHTS), open_split(config, "val")
-    network, steps = restore(checkpoint, config.run.imports), usual_steps(SOURCES[config.dataset])
+    network = restore(checkpoint, config.run.imports)
+    steps = usual_steps(SOURCES[config.dataset], network)
     predictor = Predictor(network.to(device), checkpoint.card)
     for timed in (replace(scenes, names=scenes.names[:1]), scenes):  # the first warms up
         job, start = SceneViews(timed, checkpoint.card), time.perf_counter()

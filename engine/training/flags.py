@@ -12,7 +12,7 @@ from ..checkpoints import Card
 from ..cli import given_flags, parse, without_flags
 from ..config import RunOptions, TrainConfig
 from ..datasets import SOURCES
-from ..recipes import RECIPES
+from ..recipes import RECIPES, default_recipe, own_recipes, recipe_for
 from .config_file import read_flags, read_run
 from .folder import CHECKPOINT
 from .start import read_initial_weights
@@ -98,14 +98,19 @@ def _defaults(
     weights = _initial_card(chosen)
     name: Any = chosen.get("recipe")
     if name not in RECIPES:
-        name = source.default_recipe if weights is None else "fine_tune"
+        name = None if weights is None else "fine_tune"
     if name == "fine_tune" and weights is None:
         raise InputError("--recipe fine_tune needs weights. Give --init_from, such as bundled.")
 
-    config = TrainConfig(dataset=source.name, recipe=name)
-    if weights is not None and name in ("fine_tune", weights.recipe):
-        config = replace(config, model=weights.detector(imports))
-    return RECIPES[name](_with_parts(config, parts, imports), source, weights)
+    config = TrainConfig(dataset=source.name)
+    if weights is not None:
+        # The shared recipes each build a network of their own. A detector's own recipes do not.
+        theirs = weights.detector(imports)
+        if name in ("fine_tune", weights.recipe) or own_recipes(theirs):
+            config = replace(config, model=theirs)
+    config = _with_parts(config, parts, imports)
+    name = name or default_recipe(config.model, source)
+    return recipe_for(config.model, name)(replace(config, recipe=name), source, weights)
 
 
 def _initial_card(chosen: Mapping[str, Any]) -> Card | None:

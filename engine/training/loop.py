@@ -44,6 +44,10 @@ from .step import Step
 
 log = logging.getLogger(__name__)
 
+# Writing so many parameters takes a good part of an epoch of fewer scenes than this. Such a run is
+# saved only with each validation, and by the clock.
+LARGE_NETWORK, BRIEF_EPOCH = 10_000_000, 32
+
 
 def train(config: TrainConfig) -> None:
     device = config.run.hardware.activate()
@@ -228,8 +232,10 @@ class Run:
         line = progress.finish_epoch({"learning_rate": rate} | scores)
         if self.board is not None:
             self.board.add_epoch(line)
-        self._save()
-        self._publish()
+        is_large = sum(map(torch.numel, self.network.parameters())) > LARGE_NETWORK
+        if validated or not is_large or line["scenes"] >= BRIEF_EPOCH:
+            self._save()
+            self._publish()
 
         figures = "".join(f", {name} {value:.3f}" for name, value in scores.items())
         pace = f"rate {rate:.2g}, {line['scenes'] / line['seconds']:.1f} scenes/s"
@@ -241,7 +247,7 @@ class Run:
             )
 
     def _validate(self) -> dict[str, float]:
-        threshold, steps = self.config.run.ap_iou_thresh, usual_steps(self.source)
+        threshold, steps = self.config.run.ap_iou_thresh, usual_steps(self.source, self.network)
         size = max(1, self.schedule.batch_size // processes.count() // self.schedule.accumulate)
         predictor = Predictor(self.network, self.card)
         detected = detect_in_set(predictor, self.views, self.loader, steps, batch_size=size)

@@ -47,6 +47,7 @@ def make_card(config: TrainConfig, scenes: SceneSet, initial: Card | None = None
         dataset=config.dataset,
         label_version=scenes.label_version,
         recipe=config.recipe,
+        conf_thresh=config.model.cls.conf_thresh,
     )
     if initial is not None:
         card = _with_classes_of(initial, card, config.keep_classes)
