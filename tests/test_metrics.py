@@ -209,3 +209,15 @@ def test_tied_scores_give_one_result_in_any_order(seed):
     assert mean_ap([found.take(rng.permutation(40))], [truth], 0.1) == mean_ap(
         [found], [truth], 0.1
     )
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_the_compiled_gradient_of_the_iou_equals_the_definitions(turned):
+    a, b = torch.randn(2, 500, 7, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    scales = torch.tensor([0.3, 0.3, 0.1, 1, 1, 1, 3 * turned])  # some sizes are negative
+    a, b, results = (a * scales).requires_grad_(), b * scales, []
+    for by_definition in False, True:
+        iou = box_iou(a, b.requires_grad_(by_definition))
+        results.append([iou, *torch.autograd.grad(iou.sum(), a)])
+    assert (iou > 0).sum() > 250
+    torch.testing.assert_close(*results)

@@ -1,9 +1,12 @@
 """Exact overlap of upright boxes. Arguments are (..., 7) and broadcast; results are (...)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .boxes import corners, rotate
+from .overlap import shared_areas
 
 
 def box_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -28,6 +31,8 @@ def shared_area(a: Tensor, b: Tensor) -> Tensor:
     encloses nothing. Unlike clipping, this has no special case for edges that coincide.
     """
     a, b = torch.broadcast_tensors(a, b)
+    if a.is_cpu and a.requires_grad and not (b.requires_grad or torch.compiler.is_compiling()):
+        return _SharedArea.apply(a, b)
     centre = rotate(a[..., :3] - b[..., :3], -b[..., 6])
     start = corners(torch.cat([centre, a[..., 3:6], a[..., 6:] - b[..., 6:]], -1))[..., :4, :2]
     edge = start.roll(-1, dims=-2) - start  # (..., 4, 2)
@@ -40,6 +45,20 @@ def shared_area(a: Tensor, b: Tensor) -> Tensor:
     outline = (start[..., None, :] + bends[..., None] * edge[..., None, :]).flatten(-3, -2)
     x, y = outline.clamp(-half, half).unbind(dim=-1)
     return ((x + x.roll(-1, dims=-1)) * (y.roll(-1, dims=-1) - y)).sum(dim=-1).abs() / 2
+
+
+class _SharedArea(torch.autograd.Function):
+    """For a loss on the CPU, where the definition's gradient takes two hundred small operations."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        shared, slopes = shared_areas(*(boxes.double().numpy().reshape(-1, 7) for boxes in (a, b)))
+        ctx.slopes = torch.from_numpy(slopes.reshape(a.shape)).to(a.dtype)
+        return torch.from_numpy(shared.reshape(a.shape[:-1])).to(a.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *d_shared: Tensor) -> tuple[Tensor, None]:
+        return d_shared[0][..., None] * ctx.slopes, None
 
 
 def _over_union(shared: Tensor, size_a: Tensor, size_b: Tensor) -> Tensor:

@@ -35,26 +35,52 @@ def _shared_volumes(a: np.ndarray, b: np.ndarray, shared: np.ndarray) -> None:
 @compiled(error_model="numpy")
 def shared_volume(one: np.ndarray, other: np.ndarray) -> float:
     """Of two boxes, for other kernels."""
+    rise, half_z = one[2] - other[2], abs(other[5]) / 2
+    top, bottom = rise + abs(one[5]) / 2, rise - abs(one[5]) / 2
+    height = _clamped(top, -half_z, half_z) - _clamped(bottom, -half_z, half_z)
+    return _shared_area(one, other, None) * height
+
+
+def shared_areas(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(P,) for (P, 7) float64 boxes each, and their (P, 7) derivatives by the boxes of `a`."""
+    shared, slopes = np.empty(len(a)), np.zeros((len(a), 7))
+    _shared_areas(np.ascontiguousarray(a), np.ascontiguousarray(b), shared, slopes)
+    return shared, slopes
+
+
+@compiled
+def _shared_areas(a: np.ndarray, b: np.ndarray, shared: np.ndarray, slopes: np.ndarray) -> None:
+    for pair in range(len(a)):
+        shared[pair] = _shared_area(a[pair], b[pair], slopes[pair])
+
+
+@compiled(error_model="numpy")
+def _shared_area(one: np.ndarray, other: np.ndarray, slopes: np.ndarray | None) -> float:
     # All is measured in the frame of `other`.
-    x, y, rise = one[0] - other[0], one[1] - other[1], one[2] - other[2]
+    x, y = one[0] - other[0], one[1] - other[1]
     cos, sin = math.cos(other[6]), math.sin(other[6])
     x, y = x * cos + y * sin, y * cos - x * sin
     cos, sin = math.cos(one[6] - other[6]), math.sin(one[6] - other[6])
-    half_x, half_y, half_z = abs(other[3]) / 2, abs(other[4]) / 2, abs(other[5]) / 2
+    sides, half_x, half_y = (abs(one[3]), abs(one[4])), abs(other[3]) / 2, abs(other[4]) / 2
 
     # Walk round `one`. Each edge adds the integral of x dy, once it is pressed into `other`.
-    x, y = x - (one[3] * cos - one[4] * sin) / 2, y - (one[3] * sin + one[4] * cos) / 2
+    x, y = x - (sides[0] * cos - sides[1] * sin) / 2, y - (sides[0] * sin + sides[1] * cos) / 2
     area = 0.0
     for edge in range(4):
-        dx, dy = one[3 + edge % 2] * cos, one[3 + edge % 2] * sin
+        side = sides[edge % 2]
+        dx, dy = side * cos, side * sin
         start, stop = _crossings(y, dy, half_y, 0.0, 1.0)
         enter, leave = _crossings(x, dx, half_x, start, stop)
         for low, high in (start, enter), (enter, leave), (leave, stop):
             area += _clamped(x + dx * (low + high) / 2, -half_x, half_x) * dy * (high - low)
+        if slopes is not None:  # the area grows by what the edge sweeps out inside `other`
+            inside, outwards = (leave - enter) * side, one[6] + (edge - 1) * math.pi / 2
+            slopes[0] += inside * math.cos(outwards)
+            slopes[1] += inside * math.sin(outwards)
+            slopes[4 - edge % 2] += math.copysign(inside / 2, one[4 - edge % 2])
+            slopes[6] += inside * (1 - enter - leave) / 2 * side
         x, y, cos, sin = x + dx, y + dy, -sin, cos
-    top, bottom = rise + abs(one[5]) / 2, rise - abs(one[5]) / 2
-    height = _clamped(top, -half_z, half_z) - _clamped(bottom, -half_z, half_z)
-    return abs(area) * height
+    return abs(area)
 
 
 @compiled(error_model="numpy")
