@@ -37,9 +37,7 @@ class BatchNorm(nn.Module):
         # PyTorch's own norm also loses digits on a tall CPU matrix.
         if self.training and x.dtype != torch.float16 and (backend := kernel_backend("norm", x)):
             h, statistics = operators.batch_norm(backend, x, self.weight, self.bias, self.eps, relu)
-            mean, variance, _ = statistics.detach().unbind()
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(variance, self.momentum)
+            self.track(statistics)
             return h
         return self._builtin(x).relu_() if relu else self._builtin(x)
 
@@ -66,6 +64,12 @@ class BatchNorm(nn.Module):
         floor = torch.full_like(scale, 0 if relu else -torch.inf)
         return torch.stack([scale, self.bias - mean * scale, floor]).to(self.weight.dtype)
 
+    def track(self, statistics: Tensor) -> None:
+        """Move the running statistics towards those that a kernel found in a batch."""
+        mean, variance, _ = statistics.unbind()
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_(variance, self.momentum)
+
     def learnt(self) -> list[Tensor]:
         return [self.weight, self.bias, self.running_mean, self.running_var]
 
@@ -86,11 +90,10 @@ class BatchNorm(nn.Module):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if backend := _dense_backend(x):
-        return operators.linear(backend, x, weight, bias)
-    if backend := _bfloat16_backend(x, weight):
-        return operators.linear(backend, x.bfloat16(), weight, bias)
-    return functional.linear(x, weight, bias)
+    backend, dtype = _linear_kernel(x, weight)
+    if backend is None:
+        return functional.linear(x, weight, bias)
+    return operators.linear(backend, x.to(dtype), weight, bias)
 
 
 class Linear(nn.Linear):
@@ -114,7 +117,15 @@ class Dense(nn.Module):
         if (backend := folding_backend(norm, x)) and (beside is None or beside.dtype == x.dtype):
             learnt = layer.weight, layer.bias, norm.learnt(), norm.eps
             return operators.dense(backend, x, beside, *learnt)
-        return norm(layer(x if beside is None else torch.cat([x, beside], dim=-1)), relu=True)
+        backend, dtype = _linear_kernel(x, weight := layer.weight)
+        if backend is None or not norm.training or norm.synchronised:
+            return norm(layer(x if beside is None else torch.cat([x, beside], dim=-1)), relu=True)
+        x = x.to(dtype) if beside is None else torch.cat([x.to(dtype), beside.to(dtype)], dim=-1)
+        h, _, statistics = operators.dense_training(
+            backend, x, weight, layer.bias, norm.weight, norm.bias, norm.eps
+        )
+        norm.track(statistics)
+        return h
 
 
 class Stack(nn.Sequential):
@@ -148,15 +159,15 @@ def _dense_backend(x: Tensor) -> str | None:
     return None if mixed else kernel_backend("dense", x)
 
 
-def _bfloat16_backend(x: Tensor, weight: Tensor) -> str | None:
-    """The kernel multiplies bfloat16 in pairs, so it needs even widths."""
-    kind, (outputs, inputs) = x.device.type, weight.shape
-    if not torch.is_autocast_enabled(kind) or torch.get_autocast_dtype(kind) != torch.bfloat16:
-        return None
-    if outputs % 2 or inputs % 2 or weight.dtype != torch.float32:
-        return None
-    backend = kernel_backend("dense", x)
-    return backend if backend and multiplies_bfloat16(backend) else None
+def _linear_kernel(x: Tensor, weight: Tensor) -> tuple[str | None, torch.dtype]:
+    """The back end for a linear map, if one has a kernel, and the precision of its rows."""
+    kind = x.device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+    backend = kernel_backend("dense", x) if weight.dtype == torch.float32 else None
+    if backend is None or dtype == torch.float32:
+        return backend, dtype
+    in_pairs = dtype == torch.bfloat16 and weight.shape[0] % 2 == weight.shape[1] % 2 == 0
+    return backend if in_pairs and multiplies_bfloat16(backend) else None, dtype
 
 
 class _SumOverProcesses(torch.autograd.Function):

@@ -172,6 +172,23 @@ def test_a_linear_map_under_autocast_is_exact_to_bfloat16s_rounding(rows, inputs
         torch.testing.assert_close(found.float(), exact, rtol=2**-8, atol=1e-4)
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(2, 2, 2), (97, 126, 34), (700, 6, 200)])
+@pytest.mark.parametrize(("mixed", "error"), [(False, 1e-4), (True, 1e-2)])
+def test_a_dense_layer_in_training_equals_its_parts_in_turn(rows, inputs, outputs, mixed, error):
+    torch.manual_seed(0)
+    whole, x = pointnet2.Dense(inputs, outputs, bias=True), torch.randn(2, rows, inputs)
+    for parameter in whole.norm.parameters():
+        parameter.data.normal_()
+    parts, d_h, results = copy.deepcopy(whole), torch.randn(2, rows, outputs), []
+    for layer in whole, parts:
+        with torch.autocast("cpu", enabled=mixed):
+            h = whole(x.requires_grad_()) if layer is whole else parts.norm(parts.linear(x), True)
+        gradients = torch.autograd.grad(h, [x, *layer.parameters()], d_h)
+        results.append([h, *gradients, *layer.buffers()])
+    for found, expected in zip(*results, strict=True):
+        assert (found - expected).norm() <= error * (expected.norm() + rows**0.5)
+
+
 @pytest.mark.parametrize("width", [1, 32, 45])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_weighted_sum_and_its_gradient_equal_pytorchs(dtype, width):

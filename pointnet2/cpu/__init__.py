@@ -14,6 +14,7 @@ from .balls import pack_balls
 from .blending import blend, blend_backward
 from .boxes import box_counts
 from .dense import dense, linear, linear_backward
+from .dense_training import dense_training, dense_training_backward
 from .density import ball_density
 from .neighbours import find_nearest, query_balls
 from .norm import batch_norm, batch_norm_backward
@@ -35,6 +36,8 @@ __all__ = [
     "blend_backward",
     "box_counts",
     "dense",
+    "dense_training",
+    "dense_training_backward",
     "find_nearest",
     "first_moments",
     "first_moments_backward",

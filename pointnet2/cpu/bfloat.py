@@ -9,7 +9,7 @@ from torch import Tensor
 
 def as_array(tensor: Tensor) -> ndarray:
     if tensor.dtype is torch.bfloat16:
-        tensor = tensor.detach().view(torch.uint16)
+        tensor = tensor.view(torch.uint16)
     return tensor.numpy(force=True)
 
 

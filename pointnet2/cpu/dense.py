@@ -97,7 +97,7 @@ def folded(width: int, bias: ndarray, norm: ndarray, eps: float) -> ndarray:
     affine = scratch(2, whole_panels(width))
     for c in range(affine.shape[1]):
         scale, shift = 1.0, bias[c] if c < len(bias) else 0.0
-        if c < norm.shape[1]:
+        if len(norm) and c < width:
             scale = norm[0, c] / np.sqrt(norm[3, c] + np.float32(eps))
             shift = (shift - norm[2, c]) * scale + norm[1, c]
         affine[0, c], affine[1, c] = scale, shift
@@ -133,31 +133,34 @@ def _backward_batch(
     d_bias: ndarray,
     tasks: int,
 ) -> None:
-    weight_sums = scratch(tasks * len(weight), whole_panels(weight.shape[1]))
+    weight_sums = zeros(tasks * len(weight), weight.shape[1])
     bias_sums = zeros(tasks, len(weight))
     for task in prange(tasks):
         start, stop = share(len(x), task, tasks)
         first, last = share(len(weight_sums), task, tasks)
         sums = weight_sums[first:last], bias_sums[task : task + 1]
-        _backward(weight, x[start:stop], d_out[start:stop], d_x[start:stop], sums[0], sums[1])
-    _add_up(weight_sums, d_weight)
-    _add_up(bias_sums, d_bias.reshape(1, -1))
+        map_rows_backward(
+            weight, x[start:stop], d_out[start:stop], d_x[start:stop], sums[0], sums[1]
+        )
+    add_up(weight_sums, d_weight)
+    add_up(bias_sums, d_bias.reshape(1, -1))
 
 
 @contracted
-def _backward(
+def map_rows_backward(
     weight: ndarray, x: ndarray, d_out: ndarray, d_x: ndarray, d_weight: ndarray, d_bias: ndarray
 ) -> None:
+    """Write `d_x`, unless it is empty, and add to the other two, which are in whole panels."""
     outputs, inputs = weight.shape
     right, sums = (
         as_right(weight, right_room(outputs, inputs, x)),
         scratch(DEEP, whole_panels(inputs)),
     )
     room, d_room = right_room(DEEP, inputs, x), right_room(DEEP, outputs, x)
-    for at in range(0, max(len(x), 1), DEEP):  # the first tile sets the sums, even if it is empty
+    for at in range(0, len(x), DEEP):
         d_tile, d_x_tile = d_out[at : at + DEEP], d_x[at : at + DEEP]
         left = as_right(d_tile, d_room)[:, :outputs].T
-        multiply(left, as_right(x[at : at + DEEP], room), d_weight, at > 0)
+        multiply(left, as_right(x[at : at + DEEP], room), d_weight, True)
         for c in range(0, outputs, PANEL):
             total = floats(0)
             for i in range(len(d_tile)):
@@ -168,7 +171,7 @@ def _backward(
 
 
 @borrowing
-def _add_up(parts: ndarray, total: ndarray) -> None:
+def add_up(parts: ndarray, total: ndarray) -> None:
     """The threads' parts lie one below another."""
     for i in range(len(total)):
         for c in range(0, total.shape[1], PANEL):

@@ -49,14 +49,14 @@ def _normalise(
     statistics: ndarray,
     tasks: int,
 ) -> None:
-    sums = _new_sums(tasks, len(weight))
+    sums = new_sums(tasks, len(weight))
     for task in prange(tasks):
         start, stop = share(len(z), task, tasks)
-        _add_moments(z, start, stop, sums[task])
-    _to_statistics(sums, len(z), eps, statistics)
+        add_moments(z, start, stop, sums[task])
+    to_statistics(sums, len(z), eps, statistics)
     for task in prange(tasks):
         start, stop = share(len(z), task, tasks)
-        _activate(z, start, stop, _affine(weight, bias, statistics), floor, h)
+        activate(z, start, stop, to_affine(weight, bias, statistics), floor, h)
 
 
 @threaded
@@ -71,24 +71,24 @@ def _normalise_backward(
     d_affine: ndarray,
     tasks: int,
 ) -> None:
-    sums, affine = _new_sums(tasks, len(weight)), _affine(weight, bias, statistics)
+    sums, affine = new_sums(tasks, len(weight)), to_affine(weight, bias, statistics)
     for task in prange(tasks):
         start, stop = share(len(z), task, tasks)
-        _add_gradients(z, start, stop, affine, floor, d_h, sums[task])
-    through = _through_statistics(sums, len(z), statistics, d_affine)
+        add_gradients(z, start, stop, affine, floor, d_h, sums[task])
+    through = through_statistics(sums, len(z), statistics, d_affine)
     for task in prange(tasks):
         start, stop = share(len(z), task, tasks)
-        _activate_backward(z, start, stop, affine, floor, through, d_h, d_z)
+        activate_backward(z, start, stop, affine, floor, through, d_h, d_z)
 
 
 @contracted
-def _new_sums(tasks: int, width: int) -> ndarray:
+def new_sums(tasks: int, width: int) -> ndarray:
     """Made outside the parallel function, which would start its threads to fill them."""
     return np.zeros((tasks, 2, whole_panels(width)))
 
 
 @borrowing
-def _add_moments(z: ndarray, start: int, stop: int, sums: ndarray) -> None:
+def add_moments(z: ndarray, start: int, stop: int, sums: ndarray) -> None:
     for at in range(start, stop, TILE):
         count = min(TILE, stop - at)
         for c in range(0, z.shape[1], LANES):
@@ -104,7 +104,7 @@ def _add_moments(z: ndarray, start: int, stop: int, sums: ndarray) -> None:
 
 
 @contracted
-def _to_statistics(sums: ndarray, rows: int, eps: float, statistics: ndarray) -> None:
+def to_statistics(sums: ndarray, rows: int, eps: float, statistics: ndarray) -> None:
     for c in range(statistics.shape[1]):
         mean = sums[:, 0, c].sum() / rows
         variance = sums[:, 1, c].sum() / rows - mean * mean
@@ -115,7 +115,7 @@ def _to_statistics(sums: ndarray, rows: int, eps: float, statistics: ndarray) ->
 
 
 @contracted
-def _affine(weight: ndarray, bias: ndarray, statistics: ndarray) -> ndarray:
+def to_affine(weight: ndarray, bias: ndarray, statistics: ndarray) -> ndarray:
     """The mean, scale and shift, (3, C), such that the norm is (z - mean) · scale + shift."""
     affine = np.empty((3, len(weight)), np.float32)
     for c in range(len(weight)):
@@ -125,7 +125,7 @@ def _affine(weight: ndarray, bias: ndarray, statistics: ndarray) -> ndarray:
 
 
 @borrowing
-def _activate(z: ndarray, start: int, stop: int, affine: ndarray, floor: float, h: ndarray) -> None:
+def activate(z: ndarray, start: int, stop: int, affine: ndarray, floor: float, h: ndarray) -> None:
     for at in range(start, stop, TILE):
         for c in range(0, z.shape[1], LANES):
             mean, scale, shift = _columns(affine, c)
@@ -140,7 +140,7 @@ def _columns(affine: ndarray, c: int) -> tuple[Any, Any, Any]:
 
 
 @borrowing
-def _add_gradients(
+def add_gradients(
     z: ndarray, start: int, stop: int, affine: ndarray, floor: float, d_h: ndarray, sums: ndarray
 ) -> None:
     """Of the gradient that passes the ReLU: its sum times z less its mean, and its plain sum."""
@@ -158,9 +158,7 @@ def _add_gradients(
 
 
 @contracted
-def _through_statistics(
-    sums: ndarray, rows: int, statistics: ndarray, d_affine: ndarray
-) -> ndarray:
+def through_statistics(sums: ndarray, rows: int, statistics: ndarray, d_affine: ndarray) -> ndarray:
     """Write the gradients of the weight and the bias. Returns the slope and the offset, (2, C), of
     what the variance and the mean take away from each row's gradient.
     """
@@ -174,7 +172,7 @@ def _through_statistics(
 
 
 @borrowing
-def _activate_backward(
+def activate_backward(
     z: ndarray,
     start: int,
     stop: int,

@@ -7,14 +7,16 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..orthogonal import CUBIC, LINEAR, QUINTIC, STEPS
-from .launch import contracted, threaded
+from .launch import borrowing, contracted, threaded
 from .products import (
     PANEL,
+    SQUARE,
     as_right,
     copy_rows,
     multiply,
     right_room,
     scratch,
+    transpose_square,
     transposed,
     whole_panels,
 )
@@ -70,6 +72,11 @@ def _steps(tall: ndarray, scale: float, like: ndarray) -> ndarray:
     return result[:, :width]
 
 
-@contracted
+@borrowing
 def _gram(right: ndarray, out: ndarray) -> None:
-    multiply(right.T, right, out, False)
+    """It is symmetric, so the panels above the diagonal are mirrored from those below it."""
+    for c in range(0, len(out), PANEL):
+        multiply(right.T[c:], right[:, c : c + PANEL], out[c:, c:], False)
+        for row in range(c + PANEL, len(out), SQUARE):
+            for column in range(c, c + PANEL, SQUARE):
+                transpose_square(out, row, column, out)

@@ -95,7 +95,7 @@ def transposed(weight: ndarray) -> ndarray:
     for c in range(0, padded, SQUARE):
         whole = inputs // SQUARE * SQUARE if c + SQUARE <= outputs else 0
         for k in range(0, whole, SQUARE):
-            _transpose_square(weight, c, k, right)
+            transpose_square(weight, c, k, right)
         for k in range(whole, inputs):
             for i in range(c, c + SQUARE):
                 right[k, i] = weight[i, k] if i < outputs else 0
@@ -103,7 +103,7 @@ def transposed(weight: ndarray) -> ndarray:
 
 
 @intrinsic
-def _transpose_square(typing: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+def transpose_square(typing: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
     """In registers. Each round interleaves the upper half of the rows with the lower."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -131,7 +131,7 @@ def _finish_block(
     change, nothing = np.empty_like(out), np.empty((len(out), 0), np.float32)
     _add(features, out)
     map_rows(out, nothing, first, folded(len(first), norm[0, :0], norm, eps), 0.0, hidden)
-    as_it_is = folded(len(second), norm[0, :0], nothing, eps)
+    as_it_is = folded(len(second), norm[0, :0], norm[:0], eps)
     map_rows(hidden, nothing, second, as_it_is, -np.inf, change)
     _add(change, out)
 

@@ -7,7 +7,7 @@ Each takes the name of a back end first, and checks nothing. The functions and l
 from .abstraction import first_moments, hidden, infer, pack_balls, pool
 from .attention import attention
 from .boxes import box_counts
-from .dense import dense, linear, orthogonalise
+from .dense import dense, dense_training, linear, orthogonalise
 from .norm import batch_norm
 from .pooling import ball_density, ball_maximum, blend
 from .residual import pooling_layer, residual_block
@@ -21,6 +21,7 @@ __all__ = [
     "blend",
     "box_counts",
     "dense",
+    "dense_training",
     "find_nearest",
     "first_moments",
     "hidden",

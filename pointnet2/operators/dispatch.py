@@ -51,10 +51,13 @@ def _is_watched() -> bool:
     )
 
 
-def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Function], Function]:
+def gradient_of(
+    target: Any, keep: Callable[[Any, Any], Any], first_only: bool = False
+) -> Callable[[Function], Function]:
     """Register the formula that gives the gradient of each of an operator's inputs.
 
-    It is given what `keep(inputs, output)` picked, and then the gradient of each output.
+    It is given what `keep(inputs, output)` picked, and then the gradient of each output, or with
+    `first_only` that of the first: none then flows back through the others.
     """
 
     def save(ctx: Any, inputs: Any, output: Any) -> None:
@@ -63,6 +66,8 @@ def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Funct
             kept, ctx.structure = tree_flatten(tuple(kept))
         ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in kept])
         ctx.others = [None if isinstance(x, Tensor) else x for x in kept]
+        if first_only:
+            ctx.mark_non_differentiable(*output[1:])
         ctx._materialize_non_diff_grads = False  # an output of indices needs no tensor of zeros
 
     def forward(ctx: Any, *inputs: Any) -> Any:
@@ -75,14 +80,15 @@ def gradient_of(target: Any, keep: Callable[[Any, Any], Any]) -> Callable[[Funct
             kept = [other if tensor is None else tensor for tensor, other in pairs]
             if ctx.structure is not None:
                 kept = tree_unflatten(kept, ctx.structure)
-            return formula(*kept, *gradients)
+            return formula(*kept, *(gradients[:1] if first_only else gradients))
 
         torch.library.register_autograd(
             target.registered, backward, setup_context=save, lib=_library
         )
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         function: Any = type(target.registered.__name__, (torch.autograd.Function,), methods)
-        target.differentiable = function.apply
+        # `Function.apply` itself only adds support for the transforms that `_is_watched` sees.
+        target.differentiable = super(torch.autograd.Function, function).apply
         return formula
 
     return register

@@ -32,7 +32,9 @@ def batch_norm_backward(
     return z.new_empty(z.shape), weight.new_empty(2, z.shape[-1])
 
 
-@gradient_of(batch_norm, keep=lambda inputs, output: (*inputs[:4], output[1], inputs[5]))
+@gradient_of(
+    batch_norm, keep=lambda inputs, output: (*inputs[:4], output[1], inputs[5]), first_only=True
+)
 def _batch_norm(*arguments: Any) -> Any:
-    d_z, d_affine = batch_norm_backward(*arguments[:-1])
+    d_z, d_affine = batch_norm_backward(*arguments)
     return None, d_z, *d_affine.unbind(), None, None
