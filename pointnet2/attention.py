@@ -1,7 +1,8 @@
-"""Softmax attention among all points of a cloud, without keeping its N × N matrix.
+"""Softmax attention among the points of clouds, without keeping its matrix.
 
 With A the softmax of each row of `queries @ keys.mT`, unscaled, `attend` is A V and `distribute`
-is Aᵀ V, normalised again. Queries and keys are (B, N, D), and values (B, N, C).
+is Aᵀ V, normalised again. Queries are (B, M, D) and keys (B, N, D). Values are (B, N, C) for
+`attend`, and (B, M, C) for `distribute`.
 """
 
 from torch import Tensor

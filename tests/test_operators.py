@@ -189,6 +189,20 @@ def test_a_dense_layer_in_training_equals_its_parts_in_turn(rows, inputs, output
         assert (found - expected).norm() <= error * (expected.norm() + rows**0.5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("queries", "keys"), [(5, 131), (131, 5)])
+def test_attention_between_two_clouds_equals_its_definition(queries, keys):
+    torch.manual_seed(0)
+    for function, senders in (pointnet2.attend, keys), (pointnet2.distribute, queries):
+        inputs = [torch.randn(2, n, 6, requires_grad=True) for n in (queries, keys, senders)]
+        results = []
+        for plain in False, True:
+            with pointnet2.plain_layers(plain):
+                out = function(*inputs)
+            results.append([out, *torch.autograd.grad(out.square().sum(), inputs)])
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("width", [1, 32, 45])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_weighted_sum_and_its_gradient_equal_pytorchs(dtype, width):

@@ -17,8 +17,8 @@ DEPTH = 128  # of a long sum at a time, so that its operands stay in cache
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, transposed: bool) -> Tensor:
-    out = _sums_like(values)
-    _forward(_wide(queries), _wide(keys.mT), _wide(values), transposed, out)
+    out = _sums_like(values, rows=(keys if transposed else queries).shape[1])
+    _forward(_wide(queries), _wide(keys.mT), keys.shape[1], _wide(values), transposed, out)
     return _total(out, values)
 
 
@@ -28,7 +28,7 @@ def attention_backward(
     inputs = queries, keys, values
     by_row, by_column = (values, d_out) if transposed else (d_out, values)
     given = [_wide(x) for x in (queries, keys, keys.mT, d_out, by_row, by_column.mT)]
-    sums = [_sums_like(x) for x in inputs]
+    sums = [_sums_like(x, x.shape[1]) for x in inputs]
     _backward(*given, transposed, *sums)
     return list(map(_total, sums, inputs))
 
@@ -40,9 +40,9 @@ def _wide(x: Tensor) -> Tensor:
     return functional.pad(x.detach(), (0, width + spare - x.shape[-1])).contiguous()[..., :width]
 
 
-def _sums_like(x: Tensor) -> Tensor:
-    """(parts, B, N, C): with fewer scenes than threads, each is shared among several."""
-    return _wide(x.new_zeros(-(-thread_count() // len(x)), *x.shape))
+def _sums_like(x: Tensor, rows: int) -> Tensor:
+    """(parts, B, rows, C): with fewer scenes than threads, each is shared among several."""
+    return _wide(x.new_zeros(-(-thread_count() // len(x)), len(x), rows, x.shape[2]))
 
 
 def _total(sums: Tensor, like: Tensor) -> Tensor:
@@ -51,13 +51,18 @@ def _total(sums: Tensor, like: Tensor) -> Tensor:
 
 @threaded
 def _forward(
-    queries: ndarray, key_columns: ndarray, values: ndarray, transposed: bool, out: ndarray
+    queries: ndarray,
+    key_columns: ndarray,
+    points: int,
+    values: ndarray,
+    transposed: bool,
+    out: ndarray,
 ) -> None:
-    parts, scenes, points, _ = out.shape
+    parts, scenes = out.shape[:2]
     for task in prange(parts * scenes):
         part, scene = divmod(np.int64(task), scenes)
         weights = scratch(ROWS, key_columns.shape[2])
-        start, stop = share(points, part, parts)
+        start, stop = share(queries.shape[1], part, parts)
         for at in range(start, stop, ROWS):
             count = min(ROWS, stop - at)
             _weigh(queries[scene, at : at + count], key_columns[scene], points, weights)
@@ -77,12 +82,12 @@ def _backward(
     d_keys: ndarray,
     d_values: ndarray,
 ) -> None:
-    parts, scenes, points, _ = d_values.shape
+    parts, scenes, points, _ = d_keys.shape
     channels, width = by_column.shape[1:]
     for task in prange(parts * scenes):
         part, scene = divmod(np.int64(task), scenes)
         weights, d_scores = scratch(ROWS, width), scratch(ROWS, width)
-        start, stop = share(points, part, parts)
+        start, stop = share(queries.shape[1], part, parts)
         for at in range(start, stop, ROWS):
             count = min(ROWS, stop - at)
             _weigh(queries[scene, at : at + count], key_columns[scene], points, weights)

@@ -114,7 +114,7 @@ def map_rows(
     sums = scratch(TILE, right.shape[1])
     for at in range(0, len(x), TILE):
         tile = out[at : at + TILE]
-        multiply(x[at : at + TILE], right, sums, False)
+        multiply(x[at : at + TILE], right, sums, False, (x[at + TILE : at + 2 * TILE], tile))
         if beside.shape[1]:
             multiply(beside[at : at + TILE], more, sums, True)
         for c in range(0, len(weight), PANEL):
@@ -159,14 +159,15 @@ def map_rows_backward(
     room, d_room = right_room(DEEP, inputs, x), right_room(DEEP, outputs, x)
     for at in range(0, len(x), DEEP):
         d_tile, d_x_tile = d_out[at : at + DEEP], d_x[at : at + DEEP]
+        after = slice(at + DEEP, at + 2 * DEEP)
         left = as_right(d_tile, d_room)[:, :outputs].T
-        multiply(left, as_right(x[at : at + DEEP], room), d_weight, True)
+        multiply(left, as_right(x[at : at + DEEP], room), d_weight, True, (d_x_tile, x[after]))
         for c in range(0, outputs, PANEL):
             total = floats(0)
             for i in range(len(d_tile)):
                 total += load_within(d_tile, i, c)
             add_to(d_bias, 0, c, total)
-        multiply(d_tile[: len(d_x_tile)], right, sums, False)
+        multiply(d_tile[: len(d_x_tile)], right, sums, False, (d_out[after],))
         copy_rows(sums, d_x_tile)
 
 

@@ -11,7 +11,8 @@ from .dispatch import gradient_of, operator
 def attention(
     backend: str, queries: Tensor, keys: Tensor, values: Tensor, transposed: bool
 ) -> Tensor:
-    return values.new_empty(values.shape)
+    rows = (keys if transposed else queries).shape[1]
+    return values.new_empty(values.shape[0], rows, values.shape[2])
 
 
 @operator
