@@ -76,7 +76,7 @@ def paper(config: TrainConfig, source: Source, weights: Card | None) -> TrainCon
         schedule = replace(schedule, weight_decay=1e-3, slow_parts=("backbone",))
     return replace(
         _with_levels(config, source),
-        inputs=_with_channels_of(weights, inputs),
+        inputs=_with_channels_of(weights, source, inputs),
         augmentation=augmentation,
         schedule=schedule,
         precision="fp32",
@@ -87,7 +87,9 @@ def modern(config: TrainConfig, source: Source, weights: Card | None) -> TrainCo
     """Muon, which learns from far fewer scenes than AdamW."""
     return replace(
         _with_levels(config, source),
-        inputs=_with_channels_of(weights, replace(INPUTS, use_color=source.name in BENCHMARKS)),
+        inputs=_with_channels_of(
+            weights, source, replace(INPUTS, use_color=source.name in BENCHMARKS)
+        ),
         augmentation=BRIEF_AUGMENTATION,
         schedule=replace(
             SCHEDULE,
@@ -107,9 +109,10 @@ def fine_tune(config: TrainConfig, source: Source, weights: Card | None) -> Trai
     assert weights is not None
     config = fine_tune_any(_with_levels(config, source), source, weights)
     own_benchmark = weights.inputs.as_stored and weights.dataset == source.name
+    inputs = weights.inputs if own_benchmark else weights.inputs.for_any_scan()
     return replace(
         config,
-        inputs=weights.inputs if own_benchmark else weights.inputs.for_any_scan(),
+        inputs=_with_channels_of(weights, source, inputs),
         augmentation=BRIEF_AUGMENTATION,
         schedule=replace(
             config.schedule,
@@ -125,7 +128,8 @@ def _with_levels(config: TrainConfig, source: Source) -> TrainConfig:
     return updated(config, {"large_classes": large, "small_classes": small})
 
 
-def _with_channels_of(weights: Card | None, inputs: InputConfig) -> InputConfig:
+def _with_channels_of(weights: Card | None, source: Source, inputs: InputConfig) -> InputConfig:
     if weights is None:
         return inputs
-    return replace(inputs, use_color=weights.inputs.use_color, height=weights.inputs.height)
+    use_color = weights.inputs.use_color and not source.simulated  # whose rooms have none
+    return replace(inputs, use_color=use_color, height=weights.inputs.height)

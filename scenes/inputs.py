@@ -182,7 +182,7 @@ def with_features(xyz: np.ndarray, colors: np.ndarray | None, config: InputConfi
         if colors is None:
             raise InputError(
                 "The model takes colours, and the scan has none (simulated rooms never do). Export "
-                "it with RGB, or use a model trained without --use_color."
+                "it with RGB, or train or fine-tune a model with --no_use_color."
             )
         columns.append(colors * config.color_scale - config.color_mean)
     if config.height:

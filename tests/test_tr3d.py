@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import torch
 from building import ROOMS, batch_of, configured, loss_terms, network_of
-from commands import call, checkpoint, metrics
+from commands import call, checkpoint, history, metrics, on_two_processes
 from downloads import write_scannet_rooms
 
 from votelab import scannet, sunrgbd
 from votelab.engine import Detector
 from votelab.engine.checkpoints import read_checkpoint, write_weights
 from votelab.engine.evaluation.scoring import SceneViews
+from votelab.engine.training import loop
+from votelab.engine.training.folder import RunFolder
 from votelab.engine.training.optimizers import build_optimizers
 from votelab.engine.training.start import make_card
 from votelab.engine.training.step import Step
@@ -28,6 +30,17 @@ from votelab.utils.settings import flags_of
 from votelab.utils.targets import IGNORED
 
 SMALL = "--model tr3d --stage_blocks 1,1,1,1 --stage_widths 32,32,32,32 --neck_width 32"
+BRIEF = [
+    *SMALL.split(),
+    "--train_scenes",
+    2,
+    "--val_scenes",
+    1,
+    "--num_point",
+    3000,
+    "--workers",
+    0,
+]
 BLOCKS = [name for name in ATTENTION if name != "caa"]
 BOX = [1.0, 1.0, 0.4, 0.6, 0.6, 0.8, 0.0]
 
@@ -254,14 +267,34 @@ def test_a_slow_part_learns_at_a_tenth_of_the_rate_and_long_gradients_are_clippe
 
 @pytest.mark.slow
 def test_it_trains_on_simulated_rooms_and_resumes_bit_for_bit(tmp_path):
-    flags = [*SMALL.split(), "--train_scenes", 2, "--val_scenes", 1, "--num_point", 3000]
-    flags += ["--relation", "arm3d", "--workers", 0, "--lr_schedule", "steps"]
+    flags = [*BRIEF, "--relation", "arm3d", "--lr_schedule", "steps"]
     for folder, epochs in ("whole", 2), ("resumed", 1), ("resumed", 2):
         call("train", *flags, "--log_dir", tmp_path / folder, "--max_epoch", epochs)
     whole, resumed = (checkpoint(tmp_path / folder)["weights"] for folder in ("whole", "resumed"))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
     found = Detector.load(tmp_path / "whole/model.safetensors")(ROOMS[0].xyz, conf_thresh=0)
     assert len(found) and np.isfinite(found.boxes).all()
+
+
+@pytest.mark.slow
+def test_brief_epochs_of_a_large_network_are_saved_with_each_validation(tmp_path, monkeypatch):
+    saved, save = [], RunFolder.save
+
+    def counting(folder, stored):
+        saved.append(stored.training["progress"]["epoch"])
+        save(folder, stored)
+
+    monkeypatch.setattr(RunFolder, "save", counting)
+    monkeypatch.setattr(loop, "LARGE_NETWORK", 0)
+    call("train", *BRIEF, "--log_dir", tmp_path, "--max_epoch", 5, "--eval_every", 3)
+    assert saved == [1, 3, 5] and len(history(tmp_path)) == 5
+
+
+@pytest.mark.slow
+def test_processes_with_unequal_shares_train_with_attention_and_shared_norms(tmp_path):
+    flags = ["--train_scenes", 3, "--attention", "offset", "--relation", "arm3d", "--sync_norm"]
+    on_two_processes("train", *BRIEF, *flags, "--log_dir", tmp_path, "--max_epoch", 2)
+    assert [(line["scenes"], line["skipped"]) for line in history(tmp_path)] == [(3, 0)] * 2
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import recorded
 import torch
-from building import ROOMS
+from building import ROOMS, configured
 from commands import call, checkpoint, write_rooms
 
 from votelab import scannet, sunrgbd
@@ -172,6 +172,19 @@ def test_the_demo_needs_colours_and_takes_a_whole_floor_anywhere(published, tmp_
     boxes = json.loads((tmp_path / "out/floor.json").read_text())["boxes"]
     along = np.array([box["center"][0] for box in boxes])
     assert np.ptp(along) > 18 and {box["label"] for box in boxes} <= set(scannet.CLASSES)
+
+
+def test_published_weights_choose_the_model_and_keep_the_colours_that_the_data_has(published):
+    for flags, recipe, use_color, as_stored in [
+        ("--dataset synthetic", "fine_tune", False, False),
+        ("--dataset custom --recipe modern", "modern", True, False),
+        ("--dataset scannet", "fine_tune", True, True),
+        ("--dataset s3dis --recipe paper", "paper", True, True),
+    ]:
+        config = configured(f"--init_from {published} {flags}")
+        assert (config.model.name, config.recipe) == ("tr3d", recipe)
+        assert (config.inputs.use_color, config.inputs.as_stored) == (use_color, as_stored)
+    assert (config.schedule.slow_parts, config.schedule.weight_decay) == (("backbone",), 1e-3)
 
 
 @pytest.mark.slow
