@@ -43,7 +43,9 @@ class Proposals(NamedTuple):
 
     def of_scene(self, row: int) -> "Proposals":
         """Without the batch's axis, and in float32."""
-        return self._make(None if values is None else values[row].float() for values in self)
+        facing = None if self.facing is None else self.facing[row].float()
+        boxes, objectness_logits, class_logits = (values[row].float() for values in self[:3])
+        return Proposals(boxes, objectness_logits, class_logits, facing)
 
     @property
     def center(self) -> Tensor:

@@ -22,11 +22,12 @@ def write_ply(
     """(N, 3) points in their own precision, (N, 3) uint8 colours, (F, 3) faces and (N,) fields."""
     columns = dict(zip("xyz", xyz.T, strict=True))
     if rgb is not None:
-        columns |= zip(CHANNELS, rgb.T, strict=True)
-    columns |= fields
-    layout = [(name, values.dtype) for name, values in columns.items()]
-    vertices = np.rec.fromarrays(list(columns.values()), layout)
-    elements, bodies = [plyfile.PlyElement.describe(vertices, "vertex")], [np.asarray(vertices)]
+        columns.update(zip(CHANNELS, rgb.T, strict=True))
+    columns.update(fields)
+    vertices = np.empty(len(xyz), [(name, values.dtype) for name, values in columns.items()])
+    for name, values in columns.items():
+        vertices[name] = values
+    elements, bodies = [plyfile.PlyElement.describe(vertices, "vertex")], [vertices]
     if faces is not None:
         lists = np.empty(len(faces), [("length", "u1"), ("vertex_indices", "i4", 3)])
         lists["length"], lists["vertex_indices"] = 3, faces
