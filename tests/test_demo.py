@@ -8,12 +8,16 @@ import pytest
 import torch
 from commands import call, rooms_with, write_rooms
 from depth_rooms import Camera, distance_to_surfaces, look_around, write_7_scenes
+from scipy.spatial.transform import Rotation
 
+from votelab import synthetic
 from votelab.engine.demo.formats import FORMATS
-from votelab.scenes.labels.box_file import read_box_file
+from votelab.engine.demo.inputs import read_truth
+from votelab.scenes.labels.box_file import read_box_file, write_box_file
 from votelab.scenes.labels.folder import has_labelled_scans
 from votelab.scenes.labels.reader import read_labels
-from votelab.utils.boxes import corners
+from votelab.scenes.scans import Scan, ScanOptions
+from votelab.utils.boxes import BoxSet, corners, reframed
 
 
 @pytest.fixture
@@ -83,6 +87,28 @@ def test_an_unknown_class_or_format_is_refused_before_any_work(scan, tmp_path, f
     assert not (tmp_path / "demo_results").exists()
 
 
+def test_one_label_file_is_not_applied_to_several_scans(scan, tmp_path):
+    with pytest.raises(SystemExit, match="is one scan's, and there are 2 scans"):
+        call("demo", scan, shutil.copy(scan, tmp_path), "--labels", scan.with_suffix(".json"))
+    assert not (tmp_path / "demo_results").exists()
+
+
+@pytest.mark.parametrize("tilt", [0, 8])
+def test_labels_in_metres_lie_on_a_scan_whose_unit_and_axis_were_not_stated(tmp_path, tilt):
+    room = synthetic.simulate_room(1)
+    labels = BoxSet(room.boxes, room.labels, synthetic.CLASSES, facing=room.facing)
+    write_box_file(tmp_path / "room.json", labels, classes=["chair"])
+    levelling = np.eye(4)
+    levelling[:3, :3] = Rotation.from_euler("x", tilt, degrees=True).as_matrix()
+    from_y_up_mm = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1000]]) / 1000
+    scan = Scan(xyz=room.xyz, transform=levelling @ from_y_up_mm)
+
+    truth, classes = read_truth(tmp_path, tmp_path / "room.npy", scan, ScanOptions())
+    np.testing.assert_allclose(truth.boxes, reframed(room.boxes, None, levelling), atol=1e-5)
+    np.testing.assert_allclose(np.cos(truth.facing), np.cos(room.facing), atol=0.01)
+    assert classes == ["chair"]
+
+
 def test_exports_beside_the_scans_are_neither_scans_nor_labels(scan):
     scan.with_suffix(".json").unlink()
     listings = []
@@ -130,6 +156,15 @@ def test_a_folder_of_depth_frames_with_poses_is_one_scan(tmp_path):
     assert names_in(tmp_path / "out") == ["kitchen.v2.json", "kitchen.v2.points.ply"]
     vertex = plyfile.PlyData.read(tmp_path / "out/kitchen.v2.points.ply")["vertex"]
     assert np.median(distance_to_surfaces(np.stack([vertex[axis] for axis in "xyz"], 1))) < 0.01
+
+
+def test_the_page_is_told_what_is_labelled_and_names_its_download_after_the_scan(tmp_path):
+    (frames := tmp_path / "kitchen.v2").mkdir()
+    write_7_scenes(frames, Camera(80, 60, 70), look_around(6))
+    (labels := tmp_path / "labels.json").write_text('{"classes": ["Chair"], "boxes": []}')
+    call("demo", frames, "--labels", labels, "--formats", "html", "--dump_dir", tmp_path / "out")
+    page = (tmp_path / "out/kitchen.v2.html").read_text("utf-8")
+    assert '"fileName":"kitchen.v2.json"' in page and '"labelledClasses":["chair"]' in page
 
 
 def test_results_are_carried_back_to_a_scan_in_millimetres_with_y_up(scan, tmp_path):

@@ -98,6 +98,12 @@ def test_true_boxes_are_counted_by_outcome(words):
     assert "True boxes (dashed): 1 found, 1 wrong class, 1 missed. Detections: 1 false." in words
 
 
+def test_no_detection_is_false_if_its_class_is_not_labelled(words):
+    found = boxes_at(("chair", 1, 1, 0.5), ("chair", 3, 1, 0.5), ("sofa", 1, 3, 0.5))
+    draw_scene(FLOOR, None, found, boxes_at(("chair", 1, 1, 0.5)), labelled_classes=["Chair"])
+    assert "True boxes (dashed): 1 found, 0 wrong class, 0 missed. Detections: 1 false." in words
+
+
 def test_captions_that_find_no_room_are_owned_up_to(words):
     draw_scene(FLOOR, None, boxes_at(*[("chair", 2, 2, 0.5)] * 100))
     assert "100 chair" in words and any(text.startswith("No room for") for text in words)

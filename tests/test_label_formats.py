@@ -112,7 +112,7 @@ def test_another_tools_labels_are_refused_with_the_formats_that_are_read(tmp_pat
 def test_the_demo_reads_text_labels(tmp_path, given_as):
     path = mmdetection3d_folder(tmp_path, "room") / "points/room.bin"
     reading = ScanOptions(up="z", unit="m", level=False)
-    truth = read_truth(tmp_path / given_as, path, load_scan(path, reading), reading)
+    truth = read_truth(tmp_path / given_as, path, load_scan(path, reading), reading).truth
     np.testing.assert_allclose(truth.boxes, TURNED)
 
 
@@ -127,7 +127,7 @@ def test_the_demo_turns_labelclouds_labels_with_their_scan(tmp_path):
     write(tmp_path / "labels/room.json", json.dumps({"objects": [pallet]}))
     write(tmp_path / "labels/_classes.json", '{"format": "centroid_abs"}')
     reading = ScanOptions(up="y", unit="mm", level=False)
-    truth = read_truth(tmp_path / "labels", path, load_scan(path, reading), reading)
+    truth = read_truth(tmp_path / "labels", path, load_scan(path, reading), reading).truth
     np.testing.assert_allclose(truth.boxes, [(*BOXES[1, :6], np.radians(30))])
 
 

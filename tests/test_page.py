@@ -67,6 +67,7 @@ def shifted(boxes, by):
 def result_of(boxes=BOXES, xyz=None, threshold=0.5, **others):
     return ScanResult(
         **{"title": "room.ply", "scan": Scan(xyz=room() if xyz is None else xyz)} | others,
+        stem="room",
         found=boxes.take(boxes.scores > threshold),
         faint=boxes.take(boxes.scores <= threshold),
         threshold=threshold,
@@ -221,6 +222,29 @@ def test_a_selected_box_shows_its_points_votes_facing_and_partners(show):
     with_points = tinted()
     type_into(page, "Above floor", "1.2")
     assert tinted() < 0.7 * with_points
+
+
+def test_a_box_shows_its_objects_own_points_until_it_is_moved(show):
+    rng = np.random.default_rng(0)
+    floor = rng.random((30_000, 3)) * (6, 4, 0)
+    seat = rng.random((1000, 3)) * (0.5, 2, 0) + (2, 1, 0.8)  # a quarter of its box's footprint
+    chair = BoxSet.named(np.array([[3, 2, 0.39, 2, 2, 0.84, 0]]), ["chair"], np.array([0.9]))
+    page = show(result_of(chair, np.concatenate([floor, seat])))
+    page.click("#box0")
+    page.click("#top")
+
+    def tinted_square_metres():
+        ends = drawn(page).get_by_title("Change the length")
+        metre = (ends.first.bounding_box()["x"] - ends.last.bounding_box()["x"]) / 2
+        red, _, blue = picture(page).transpose(2, 0, 1)
+        return (blue - red > 70).sum() / metre**2
+
+    assert 0.7 < tinted_square_metres() < 1.6
+    page.select_option("#facing", label="90°")
+    page.reload()
+    assert 0.7 < tinted_square_metres() < 1.6
+    type_into(page, "Height", "0.9")
+    assert tinted_square_metres() > 3  # with the floor inside it
 
 
 def test_the_demo_passes_on_the_votes_and_partners_of_arm3d(visit, tmp_path):
@@ -447,6 +471,14 @@ def test_boxes_are_marked_against_the_labels_and_the_marks_follow_edits(show):
     assert listed(page) == ["chair"] and page.is_disabled("#label")
     page.click("#adopt")
     assert counts(page, "marks") == {"found": 3, "wrong class": 0, "false": 2, "missed": 0}
+
+
+def test_no_box_is_false_if_its_class_is_not_labelled(show):
+    truth = BoxSet.named(BOXES.boxes[:2], ["chair", "desk"])
+    page = show(result_of(truth=truth, labelled_classes=["Chair", "desk", "lamp"]))
+    marks = page.locator("#list .detail").all_inner_texts()
+    assert marks[:4] == ["found", "wrong class", "false", "not labelled"]
+    assert counts(page, "marks")["not labelled"] == 1
 
 
 def test_the_marks_are_those_of_the_evaluation(show):

@@ -8,13 +8,15 @@ import pytest
 import torch
 from commands import rooms_with
 from depth_rooms import ROOM, Camera, look_around, pose_at
+from scipy.spatial.transform import Rotation
 
 from votelab import synthetic
 from votelab.engine import DepthFusion, Detector, ScanOptions
 from votelab.scenes import segmenter
 from votelab.scenes.scans import load_scan
-from votelab.utils.boxes import BoxSet
+from votelab.utils.boxes import BoxSet, wrap_angle
 from votelab.utils.errors import InputError
+from votelab.utils.transforms import transformed
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +49,7 @@ def test_a_result_is_iterated_and_indexed(found):
     for rows in (slice(1, 3), [1, 2], np.isin(np.arange(len(found)), [1, 2])):
         np.testing.assert_array_equal(found[rows].boxes, found.boxes[1:3])
     assert len(found[[]]) == 0
+    assert len(found.only(last.label)) == found.labels.count(last.label)
     with pytest.raises(IndexError):
         found[len(found)]
 
@@ -139,3 +142,22 @@ def test_instances_are_found_once_when_asked_for_in_the_points_as_they_were(
 def test_boxes_without_a_scan_have_no_instances(found):
     with pytest.raises(InputError, match="no scan"):
         _ = BoxSet.named(found.boxes, found.labels).instances
+
+
+@pytest.mark.parametrize("passes", [1, 4])
+def test_fronts_are_turned_back_from_the_frames_that_the_network_sees(room, passes):
+    def face_the_middle(model, inputs, output):
+        points = inputs[0][..., :2]
+        x, y = (points.mean(dim=1, keepdim=True) - output.proposals.center[..., :2]).unbind(dim=-1)
+        return output._replace(proposals=output.proposals._replace(facing=y.atan2(x)))
+
+    detector = Detector.load()
+    detector.model.register_forward_hook(face_the_middle)
+    xyz = room.xyz @ Rotation.from_euler("z", 40, degrees=True).as_matrix()
+    saved = 1000 * xyz[:, [1, 2, 0]]
+    found = detector(saved, ScanOptions(up="y", unit="mm"), passes=passes)
+
+    middle = transformed(saved, found.transform).mean(axis=0)
+    x, y, _ = (middle - found.boxes[:, :3]).T
+    errors = abs(wrap_angle(found.facing - np.arctan2(y, x)))[np.hypot(x, y) > 1.5]
+    assert len(errors) > 3 and np.quantile(errors, 0.9) < 0.35

@@ -125,9 +125,10 @@ class BoxSet:
             segmenter=segmenter,
         )
 
-    def only(self, names: Iterable[str]) -> Self:
+    def only(self, names: str | Iterable[str]) -> Self:
         """The boxes of some classes, however they are spelt. Class numbers stay as they are."""
-        return self.take(class_numbers(self.classes, list(names))[self.class_ids] >= 0)
+        wanted = [names] if isinstance(names, str) else list(names)
+        return self.take(class_numbers(self.classes, wanted)[self.class_ids] >= 0)
 
     def moved_to(self, boxes: np.ndarray) -> Self:
         """The same objects in other (M, 7) boxes. Each front turns with its box."""

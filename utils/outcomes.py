@@ -18,6 +18,7 @@ MARK_COLORS = {
     "false": Color.parse("#d6203c"),
     "missed": Color.parse("#2563eb"),
 }
+UNLABELLED_COLOR = Color.parse("#6b7280")  # for a detection that the labels say nothing about
 
 
 class Outcome(IntEnum):

@@ -12,6 +12,7 @@ import torch
 import tyro
 
 from ... import synthetic
+from ...scenes.scan_folder import scan_stem
 from ...scenes.scans import Scan, ScanOptions
 from ...scenes.segmenter import with_points
 from ...utils.class_names import known_classes
@@ -84,6 +85,11 @@ class DemoOptions:
 
 def demo(options: DemoOptions) -> None:
     paths = options.scan_files()
+    if options.labels and options.labels.is_file() and len(paths) > 1:
+        raise InputError(
+            f"--labels {options.labels} is one scan's, and there are {len(paths):,} scans. Give a "
+            "folder with a label file for each, named as the scans are."
+        )
     detector = Detector.load(
         options.checkpoint_path,
         options.hardware.activate(),
@@ -136,12 +142,14 @@ def _threads(count: int) -> Iterator[None]:
 
 def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None:
     """No path: a simulated room."""
+    truth = labelled_classes = None
     if path is None:
-        scan, truth = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz), None
+        scan = Scan(xyz=synthetic.simulate_room(SIMULATED_ROOM).xyz)
     else:
         with _threads(1):
             scan = detector.read(path, options.reading)
-        truth = read_truth(options.labels, path, scan, options.reading) if options.labels else None
+        if options.labels:
+            truth, labelled_classes = read_truth(options.labels, path, scan, options.reading)
     evidence: list[TileEvidence] = []
     is_small = len(scan.xyz) * options.passes < WORTH_THREADS
     threshold = detector.card.conf_thresh if options.conf_thresh is None else options.conf_thresh
@@ -158,11 +166,13 @@ def _detect(detector: Detector, path: Path | None, options: DemoOptions) -> None
     with claim_outputs(options.dump_dir, path, formats, options.labels) as outputs:
         result = ScanResult(
             title=outputs.title,
+            stem=scan_stem(path) if path else outputs.stem,
             scan=scan,
             found=found,
             faint=faint,
             threshold=threshold,
             truth=truth,
+            labelled_classes=labelled_classes,
             evidence=evidence,
             scale=detector.card.scale,
             source=outputs.source,

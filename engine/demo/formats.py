@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...scenes.labels.box_file import write_box_file
 from ...scenes.labels.labelcloud import ensure_settings, write_labelcloud
-from ...scenes.scan_folder import WIREFRAME_SUFFIX
+from ...scenes.scan_folder import WIREFRAME_SUFFIX, scan_stem
 from ...scenes.segmenter import Segmenter
 from ...utils.boxes import BoxSet
 from ...utils.errors import InputError
@@ -82,7 +82,11 @@ def export(found: BoxSet, path: str | os.PathLike[str], format: str | None = Non
     if chosen.prepare:
         chosen.prepare(path.parent, found.classes)
     result = ScanResult(
-        title=title_of(scan or path), scan=segmenter.scan, found=found, scale=segmenter.scale
+        title=title_of(scan or path),
+        stem=scan_stem(scan or path),
+        scan=segmenter.scan,
+        found=found,
+        scale=segmenter.scale,
     )
     chosen.write(path, result)
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ...scenes.labels.folder import find_label_file
-from ...scenes.labels.reader import read_labels
+from ...scenes.labels.reader import Labels, read_labels
 from ...scenes.scan_folder import scan_files
-from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions, load_scan
+from ...scenes.scans import SCAN_SUFFIXES, Scan, ScanOptions
 from ...scenes.scans.formats import SEQUENCE_LAYOUTS, is_sequence
-from ...utils.boxes import BoxSet, reframed
+from ...scenes.scans.frame import as_transform, stood
+from ...scenes.scans.options import nearest_axis
+from ...utils.boxes import reframed
 from ...utils.errors import InputError
 
 # Beside depth frames, files of these kinds are the frames themselves, their lists or their notes.
@@ -46,12 +48,20 @@ def scans_in(path: Path, reading: ScanOptions = ScanOptions()) -> list[Path]:
     return scans
 
 
-def read_truth(labels: Path, path: Path, scan: Scan, reading: ScanOptions) -> BoxSet:
+def read_truth(labels: Path, path: Path, scan: Scan, reading: ScanOptions) -> Labels:
     """The scan's labels, moved into the frame that it was detected in."""
     file = find_label_file(labels, path) if labels.is_dir() else labels
-    truth = read_labels(file, np.eye(4) if scan.transform is None else scan.transform).truth
-    theirs = truth.transform
-    if theirs is None and scan.transform is not None:  # labels are upright, but not levelled
-        theirs = load_scan(path, reading, labelled=True).transform
+    truth, classes = read_labels(file, np.eye(4) if scan.transform is None else scan.transform)
+    theirs = _unlevelled(scan, reading) if truth.transform is None else truth.transform
     moved = truth.moved_to(reframed(truth.boxes, theirs, scan.transform))
-    return replace(moved, scores=None, transform=None)
+    return Labels(replace(moved, scores=None, transform=None), classes)
+
+
+def _unlevelled(scan: Scan, reading: ScanOptions) -> np.ndarray | None:
+    """The frame of a box file that has no transform: metres with z up, but not levelled."""
+    if scan.transform is None:
+        return None
+    vertical, cloud = scan.transform[2, :3], scan.original
+    known = cloud.up if cloud is not None and cloud.is_up_known else None
+    up = reading.up or known or nearest_axis(vertical)
+    return as_transform(stood(up), float(np.linalg.norm(vertical)))

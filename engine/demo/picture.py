@@ -14,6 +14,7 @@ def write_picture(path: Path, result: ScanResult) -> None:
         result.found,
         result.truth,
         result.title,
+        labelled_classes=result.labelled_classes,
         storey_cuts=result.storeys.cuts,
         storey_names=[storey.name for storey in result.storeys],
         scale=result.scale,

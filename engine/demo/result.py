@@ -15,11 +15,13 @@ class ScanResult:
     """Points, boxes and heights are all in the scan's upright frame: metres, with z up."""
 
     title: str
+    stem: str  # what the scan's label file must be named after
     scan: Scan
     found: BoxSet  # the boxes above the threshold, best first
     faint: BoxSet | None = None  # those under it, best first, for the page's slider
     threshold: float = 0.0
     truth: BoxSet | None = None
+    labelled_classes: Sequence[str] | None = None  # if the truth is complete for only these
     evidence: Sequence[TileEvidence] = ()
     scale: float = 1.0  # how many times larger than furniture the objects are
     source: str | None = None  # kept in the box file, to tell whose results these are

@@ -89,12 +89,13 @@ def _errors(scene: Scene, result: SceneResult, wrong: SceneErrors) -> Iterator[E
     """Objects first, then the false detections from the highest score down."""
     comparison, found, outcomes = result.comparison, result.found, wrong.outcomes
     scores, facing = comparison.scores, found.facing
+    true_facing = np.full(len(scene.boxes), np.nan) if scene.facing is None else scene.facing
 
     for row in wrong.objects[np.argsort(outcomes.objects[wrong.objects], kind="stable")]:
         name, outcome = result.classes[scene.labels[row]], Outcome(outcomes.objects[row])
         detection = outcomes.detection_of[row]
         mark = "wrong class" if outcome == Outcome.WRONG_CLASS else "missed"
-        outlines = [Outline(scene.boxes[row], np.nan, MARK_COLORS[mark], dashed=True)]
+        outlines = [Outline(scene.boxes[row], true_facing[row], MARK_COLORS[mark], dashed=True)]
         text = f"{name}: {outcome.words}"
         if outcome == Outcome.WRONG_CLASS:
             text = f"{name} called {found.labels[detection]} {scores[detection]:.2f}"

@@ -1,11 +1,7 @@
 """A scan's points, as pictures and pages show them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from PIL import Image
-
-from ..boxes import BoxSet
 
 HEADROOM = 2.1  # metres above the floor; a ceiling would hide the room
 DOT = 3  # pixels: the side of a lone point
@@ -25,11 +21,10 @@ def thinned(xyz: np.ndarray, colors: np.ndarray | None, most: int) -> tuple[np.n
     return xyz.take(rows, axis=0), grey[:, None].repeat(3, axis=1)
 
 
-def ceiling_cut(xyz: np.ndarray, shown: Sequence[BoxSet | np.ndarray], scale: float = 1.0) -> float:
+def ceiling_cut(xyz: np.ndarray, boxes: np.ndarray, scale: float = 1.0) -> float:
     """A height that takes the ceiling off and leaves most of the (M, 7) boxes' objects whole."""
-    arrays = [each.boxes if isinstance(each, BoxSet) else each for each in shown if len(each)]
-    tops = [np.quantile(boxes[:, 2] + boxes[:, 5] / 2, 0.8) for boxes in arrays]
-    return float(max([np.quantile(xyz[:, 2], 0.01) + HEADROOM * scale, *tops]))
+    tops = np.quantile(boxes[:, 2] + boxes[:, 5] / 2, 0.8) if len(boxes) else -np.inf
+    return float(max(np.quantile(xyz[:, 2], 0.01) + HEADROOM * scale, tops))
 
 
 def draw_points(
@@ -45,9 +40,8 @@ def draw_points(
     order = np.flatnonzero((np.minimum(x, y) >= 0) & (x < width) & (y < height))
     order = order[nearness[order].argsort()]
     x, y = x[order], y[order]
-    gap = int(
-        min(3.3 * _spacing(x, y, width), widest_gap, PATCH)
-    )  # few are wider among random points
+    # Among randomly placed points, few gaps are wider than 3.3 times their spacing.
+    gap = int(min(3.3 * _spacing(x, y, width), widest_gap, PATCH))
 
     # Points are numbered from the farthest, so a maximum takes the nearest. Growing the dots and
     # shrinking them again closes the gaps in a surface, and keeps its edges where they are.

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from ..boxes import BoxSet
+from ..class_names import class_numbers
 from ..colors import Color, class_colors
-from ..outcomes import mark
+from ..outcomes import Outcome, mark
 from .lettering import WHITE, lettered, shortened
 from .outlines import Outline
 from .views import SIDE, StoreyViews, draw_storeys
@@ -34,15 +35,19 @@ def draw_scene(
     truth: BoxSet | None = None,
     title: str = "",
     *,
+    labelled_classes: Sequence[str] | None = None,
     storey_cuts: Sequence[float] = (),
     storey_names: Sequence[str] = (),
     scale: float = 1.0,
 ) -> Image.Image:
-    """Boxes have their class's colour. Beside detections, true boxes are dashed."""
+    """Boxes have their class's colour. Beside detections, true boxes are dashed.
+
+    `labelled_classes` are those that the truth is complete for, if that is not all of them.
+    """
     given = [boxes for boxes in (found, truth) if boxes is not None]
     palette = class_colors(*(boxes.classes for boxes in given))
     if found is not None and truth is not None:
-        entries = list(_compared(found, truth, palette))
+        entries = list(_compared(found, truth, labelled_classes, palette))
     else:
         entries = [entry for boxes in given for entry in _plain(boxes, palette)]
     outlines = [entry.outline for entry in entries]
@@ -69,12 +74,20 @@ def _plain(boxes: BoxSet, palette: dict[str, Color]) -> list[Entry]:
     ]
 
 
-def _compared(found: BoxSet, truth: BoxSet, palette: dict[str, Color]) -> Iterator[Entry]:
+def _compared(
+    found: BoxSet, truth: BoxSet, labelled_classes: Sequence[str] | None, palette: dict[str, Color]
+) -> Iterator[Entry]:
     """The captions name each error."""
     outcomes = mark(found, truth)
-    marks = zip(_plain(found, palette), outcomes.detection_marks, outcomes.object_of, strict=True)
+    verdicts = outcomes.detection_marks
+    if labelled_classes is not None:
+        fits_nothing = np.isin(outcomes.detections, (Outcome.POOR_BOX, Outcome.BACKGROUND))
+        is_unlabelled = class_numbers(found.labels, labelled_classes) < 0
+        for row in np.flatnonzero(fits_nothing & is_unlabelled):
+            verdicts[row] = "not labelled"
+    marks = zip(_plain(found, palette), verdicts, outcomes.object_of, strict=True)
     for (outline, label, _), verdict, row in marks:
-        if verdict != "found":
+        if verdict in ("false", "wrong class"):
             note = "false" if verdict == "false" else f"true: {shortened(truth.labels[row])}"
             outline = outline._replace(caption=f"{outline.caption} ({note})")
         yield Entry(outline, label, "false" if verdict == "false" else None)

@@ -88,14 +88,13 @@ def draw_storeys(
         side = min(_side_for(points, shown, scale), largest_side)
         most = MOST_POINTS * side // SIDE
         points, tints = thinned(points, None if colors is None else colors[mine], most)
-        below = points[:, 2] <= ceiling_cut(points, [boxes[rows]], scale)
+        below = points[:, 2] <= ceiling_cut(points, boxes[rows], scale)
         points, tints = points.compress(below, axis=0), tints.compress(below, axis=0)
 
         scene = _Scene(points, tints, shown, box_corners.numpy(), scale)
         above = Camera.framing(points, scene.corners, _axes(0, 90), side, MARGIN)
-        side = min(
-            side, _side_for(points, [], scale), LARGEST_SIDE // 2
-        )  # this view has no captions
+        # The view at an angle has no captions, so it need not grow with them.
+        side = min(side, _side_for(points, [], scale), LARGEST_SIDE // 2)
         aslant = Camera.framing(points, scene.corners, _axes(25, 52), side, MARGIN // 3)
         plan, angled = _draw(scene, above, TOP_EDGES), _draw(scene, aslant, EDGES)
         places = _annotate(plan, scene, above, caption_size)

@@ -2,23 +2,23 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from ....scenes.instances import assign_points
 from ....scenes.labels.box_file import FORMAT_VERSION
 from ....utils.boxes import BoxSet
-from ....utils.class_names import extended
+from ....utils.class_names import class_numbers, extended
 from ....utils.colors import class_colors
 from ....utils.drawing import ceiling_cut, thinned
-from ....utils.outcomes import MARK_COLORS
+from ....utils.outcomes import MARK_COLORS, UNLABELLED_COLOR
 from ...inference import TileEvidence
 from ..result import ScanResult
 
 # These keep the page under 10 MB. Beside each is the most that it can add.
 MOST_POINTS = 300_000  # 3.6 MB
-MOST_BOXES = 20_000  # 2.2 MB, and as much again for the true ones
+MOST_BOXES = 20_000  # 2.3 MB, and 2.2 MB for the true ones
 MOST_VOTES = 40_000  # 0.7 MB
 MOST_EXPLAINED, MOST_PARTNERS = 2_000, 16  # 0.7 MB, for the best boxes' partners
 
@@ -28,6 +28,11 @@ PATCH = 0.1  # metres; the grain at which the scanned area is measured
 
 def content_of(result: ScanResult) -> dict[str, Any]:
     xyz, colors = thinned(result.scan.xyz, result.scan.colors, MOST_POINTS)
+    # In order of their objects, so that each object's points are a run and cost no further bytes.
+    instances = assign_points(xyz, result.found.boxes[:MOST_BOXES], result.scale)
+    order = instances.argsort(kind="stable")
+    xyz, colors = xyz[order], colors[order]
+    run_starts = instances[order].searchsorted(np.arange(min(len(result.found), MOST_BOXES) + 1))
     # WebGL has only float32, so map coordinates are shown from a nearby origin.
     origin = np.median(xyz, axis=0).astype(np.float64).round()
     truth, transform = result.truth, result.found.transform
@@ -35,6 +40,10 @@ def content_of(result: ScanResult) -> dict[str, Any]:
     detections, lowest_score = _detections(result)
     true_rows = None if truth is None else _rows(truth.with_classes(classes))
     palette = class_colors(result.found.classes, classes, _unused_names())
+    mark_colors, labelled = MARK_COLORS, result.labelled_classes
+    if labelled is not None:
+        mark_colors = mark_colors | {"not labelled": UNLABELLED_COLOR}
+        labelled = [classes[number] for number in class_numbers(labelled, classes) if number >= 0]
     return {
         "origin": origin.tolist(),
         "scale": result.scale,
@@ -44,11 +53,13 @@ def content_of(result: ScanResult) -> dict[str, Any]:
         ],
         "cut": _cut(xyz, result),
         "points": _quantized(xyz - origin),
+        "runStarts": _packed(run_starts, "<u4"),
         "rgb": None if result.scan.colors is None else _packed(colors.clip(0, 1) * 255, "u1"),
         "spacing": _spacing(xyz, result.scale),
         "classes": classes,
         "colors": [palette[name].hex for name in (*classes, *_unused_names())],
-        "markColors": {mark: color.hex for mark, color in MARK_COLORS.items()},
+        "markColors": {mark: color.hex for mark, color in mark_colors.items()},
+        "labelledClasses": labelled,
         "threshold": max(result.threshold, lowest_score),
         "lowestScore": lowest_score,
         "detections": _packed(detections, "<f8"),
@@ -56,7 +67,7 @@ def content_of(result: ScanResult) -> dict[str, Any]:
         "notes": _notes(result),
         "votes": _quantized(_votes(result.evidence) - origin),
         "partners": _partners(detections, result.evidence, origin),
-        "fileName": f"{PurePath(result.title).stem}.json",
+        "fileName": f"{result.stem}.json",
         "fileHeader": {
             "format_version": FORMAT_VERSION,
             "transform": None if transform is None else transform.tolist(),
@@ -99,7 +110,7 @@ def _cut(xyz: np.ndarray, result: ScanResult) -> float:
     storeys, found = result.storeys, result.found
     fullest = int(np.bincount(storeys.of(xyz)).argmax())
     boxes = found.take(storeys.of(found.boxes) == fullest)
-    cut = ceiling_cut(xyz[storeys.of(xyz) == fullest], [boxes.boxes], result.scale)
+    cut = ceiling_cut(xyz[storeys.of(xyz) == fullest], boxes.boxes, result.scale)
     return cut - storeys[fullest].floor
 
 

@@ -2,9 +2,13 @@
 // needed here as well because every edit can change the outcomes.
 
 import { boxIou } from "./geometry.js";
+import { scene } from "./scene.js";
 
 export const MATCH_IOU = 0.25;
 const overlapsByBox = new WeakMap(); // an edit makes a new box, so these never go stale
+
+/** Whether the truth is complete for a class. If not, it cannot show a box to be false. */
+const isLabelled = label => scene.labelledClasses?.includes(label) ?? true;
 
 /** The true boxes that a box fits, the best first. */
 function overlapsOf(box, truth) {
@@ -27,7 +31,8 @@ export function markBoxes(boxes, truth) {
     const own = overlaps.find(({ object }) => object.label === box.label);
     const { object, iou } = own ?? overlaps[0] ?? {};
     const before = outcomes.get(object?.id)?.mark;
-    const mark = !object || (own && before === "found") ? "false" : own ? "found" : "wrong class";
+    let mark = !own ? "wrong class" : before === "found" ? "false" : "found";
+    if (!object) mark = isLabelled(box.label) ? "false" : "not labelled";
     outcomes.set(box.id, { mark, other: object, iou });
     if (mark === "found" || before === "missed") outcomes.set(object.id, { mark, other: box, iou });
   }

@@ -63,8 +63,8 @@ export class Renderer {
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA32F, columns, rows, 0, gl.RGBA, gl.FLOAT, values);
   }
 
-  /** The points in the `selected` box, if any, take on `color`. */
-  draw(camera, { storey, cut, selected, color }) {
+  /** A `selected` box gives `color` to its `run` of points, or else to all that it holds. */
+  draw(camera, { storey, cut, selected, color, run }) {
     const { gl, cloud } = this, pixelRatio = Math.min(devicePixelRatio, 2);
     this.#resize(Math.round(camera.width * pixelRatio), Math.round(camera.height * pixelRatio));
     const matrix = camera.matrix.toFloat32Array(), { range, isTop } = camera.pose;
@@ -81,6 +81,7 @@ export class Renderer {
       diameter: isTop ? dotAtTarget : dotAtTarget * range,
       largest: LARGEST_DOT * pixelRatio,
       intoSelected: (selected ? intoUnitBox(selected) : new DOMMatrix()).toFloat32Array(),
+      run: run ?? [-1, -1],
       tint: selected ? [...rgb(color), 1] : [0, 0, 0, 0],
     });
     gl.drawArrays(gl.POINTS, 0, cloud.count);

@@ -62,9 +62,10 @@ function unpackCloud() {
   return { xyz, rgb, levels, count, tallest, spacing: content.spacing };
 }
 
-/** A few points without the outermost. Their order is random, so the first are a fair sample. */
-function outlineOf({ xyz }) {
-  let places = rowsOf(xyz.subarray(0, 3 * OUTLINE_POINTS), 3);
+/** An even sample of the points, without the outermost. */
+function outlineOf({ xyz, count }) {
+  const length = Math.min(count, OUTLINE_POINTS), start = n => 3 * Math.floor(n * count / length);
+  let places = Array.from({ length }, (_, n) => [...xyz.subarray(start(n), start(n) + 3)]);
   const strays = Math.floor(STRAY_SHARE * places.length);
   for (const axis of [0, 1, 2]) {
     places = places.sort((a, b) => a[axis] - b[axis]).slice(strays, places.length - strays);
@@ -73,6 +74,15 @@ function outlineOf({ xyz }) {
 }
 
 const cloud = unpackCloud(), outline = outlineOf(cloud);
+const runStarts = unpack(content.runStarts, Uint32Array);
+
+/** The run of points that are a detection's object. Null if unknown, or once its box has moved. */
+export function ownPoints(box) {
+  if (!(box.id >= 0 && box.id < runStarts.length - 1)) return null;
+  const shape = ({ center, size, yaw }) => String([center, size, yaw]);
+  const isAsFound = shape(box) === shape(scene.detections[box.id]);
+  return isAsFound ? [runStarts[box.id], runStarts[box.id + 1]] : null;
+}
 
 export const scene = {
   ...content,

@@ -1,10 +1,11 @@
 // The three programs that `Renderer` runs, each as a vertex and a fragment shader.
 
-/** Round dots. Those in the selected box take on its colour, and the others fade. */
+/** Round dots. Those of the selected box take on its colour, and the others fade. */
 export const POINTS = [`
   uniform mat4 camera;
   uniform mat4 intoSelected; // to a frame in which the selected box spans -1 to 1
   uniform vec4 tint; // its colour; alpha is 0 if there is none
+  uniform vec2 run; // its first point and the one after its last, or -1 to take all inside it
   uniform float storey, cut, diameter, largest;
   layout(location = 0) in vec3 place;
   layout(location = 1) in vec3 color;
@@ -17,7 +18,8 @@ export const POINTS = [`
     gl_PointSize = clamp(diameter / gl_Position.w, largest / 8.0, largest);
     vec3 local = abs(intoSelected * vec4(place, 1)).xyz;
     bool isInside = max(local.x, max(local.y, local.z)) <= 1.0;
-    shade = mix(color, isInside ? tint.rgb : vec3(1), tint.a * (isInside ? 0.6 : 0.3));
+    bool isOwn = run.x < 0.0 ? isInside : gl_VertexID >= int(run.x) && gl_VertexID < int(run.y);
+    shade = mix(color, isOwn ? tint.rgb : vec3(1), tint.a * (isOwn ? 0.6 : 0.3));
   }`, `
   flat in vec3 shade;
   out vec4 pixel;

@@ -8,7 +8,7 @@ import { listenForGestures } from "./gestures.js";
 import { Handles } from "./handles.js";
 import { boxesAt, isPointShown, newBoxAt, surfaceAt } from "./picking.js";
 import { Renderer } from "./renderer.js";
-import { scene } from "./scene.js";
+import { ownPoints, scene } from "./scene.js";
 import { ALL_STOREYS } from "./session.js";
 import { strokesOf } from "./strokes.js";
 import { nameOf, outcomeText, sizeText } from "./wording.js";
@@ -77,7 +77,8 @@ export class Stage {
     const { session, camera, renderer } = this, { selected, view: { storey, cut } } = session;
     if (this.hasStaleLines) renderer.setLines(strokesOf(session, this.hovered));
     this.hasStaleLines = false;
-    renderer.draw(camera, { storey, cut, selected, color: selected && session.colorOf(selected) });
+    const tint = selected && { color: session.colorOf(selected), run: ownPoints(selected) };
+    renderer.draw(camera, { storey, cut, selected, ...tint });
     const controls = [document.querySelector("nav"), byId("hint")].map(part => ({
       left: part.offsetLeft, right: part.offsetLeft + part.offsetWidth,
       top: part.offsetTop, bottom: part.offsetTop + part.offsetHeight,
