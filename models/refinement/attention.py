@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...pointnet2 import Linear
+from ...pointnet2 import Linear, attend
 from ...utils.boxes import rotate
 
 FOCUS = 2.0, 0.7, 0.2, 0.04  # for each head, how quickly its attention falls with distance
@@ -39,14 +39,12 @@ class BoxAttention(nn.Module):
         keys, values = _by_head(self.key_value(sources)).to(xyz.dtype).split([KEY, VALUE], dim=-1)
         x, y, z = xyz.unbind(dim=-1)
         terms = torch.stack([x * x, y * y, z * z, x * y, x, y, z, salience], dim=-1)
-        with torch.autocast(xyz.device.type, enabled=False):
-            seen = functional.scaled_dot_product_attention(
-                torch.cat([queries, _coefficients(boxes)], dim=-1),
-                torch.cat([keys, terms[:, None].expand(-1, HEADS, -1, -1)], dim=-1),
-                torch.cat([values, xyz[:, None].expand(-1, HEADS, -1, -1)], dim=-1),
-                scale=1.0,
-            )
-        seen, places = seen.split([VALUE, 3], dim=-1)
+        queries = torch.cat([queries, _coefficients(boxes)], dim=-1)
+        keys = torch.cat([keys, terms[:, None].expand(-1, HEADS, -1, -1)], dim=-1)
+        values = torch.cat([values, xyz[:, None].expand(-1, HEADS, -1, -1)], dim=-1)
+        with torch.autocast(xyz.device.type, enabled=False):  # the terms are large, and cancel
+            seen = attend(*(part.flatten(0, 1) for part in (queries, keys, values)))
+        seen, places = seen.unflatten(0, (-1, HEADS)).split([VALUE, 3], dim=-1)
         where = rotate(places - boxes[:, None, :, :3], -boxes[:, None, :, 6]).tanh()
         return self.out(torch.cat([seen, where], dim=-1).transpose(1, 2).flatten(2))
 
