@@ -164,7 +164,7 @@ def _judged(scenes: SceneSet, count: int) -> list[Comparison]:
     detector, judged = Detector.load(), []
     for scene in map(scenes.read, scenes.names):
         found = detector.detect(Scan(xyz=scene.xyz), 0.01, count)
-        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
+        truth = scene.truth(scenes.classes)
         judged.append(compare(found.with_classes(scenes.classes), truth))
     return judged
 

@@ -23,11 +23,12 @@ from votelab.scenes.labels.box_file import write_box_file
 from votelab.scenes.loading import Loader
 from votelab.scenes.scene import Scene, SceneSet
 from votelab.synthetic.annotation import annotate
+from votelab.synthetic.catalogue.clutter import person
 from votelab.synthetic.dice import Dice
 from votelab.synthetic.furnished import pack
+from votelab.synthetic.item import Item
 from votelab.synthetic.layouts import furnished_room
 from votelab.synthetic.scanner import scan
-from votelab.utils.boxes import BoxSet
 
 THRESHOLDS = 0.25, 0.5
 COLUMNS = "mAP@0.25", "mAP@0.5"
@@ -78,16 +79,16 @@ def real_frames(folder: Path) -> None:
 
 
 def new_class(folder: Path) -> None:
-    """Radiators, which the weights have learnt to ignore, from two rooms with no other labels."""
-    two = islice(filter(None, (_with_radiators(seed, 2) for seed in count(1, 2))), 2)
-    others = islice(filter(None, (_with_radiators(seed, 1) for seed in count(100_001, 2))), 40)
-    _write(folder / "two", two, ("radiator",))
-    _write(folder / "others", others, ("radiator",))
+    """People, whom the weights have learnt to ignore, from two rooms with no other labels."""
+    two = islice(filter(None, (_with_people(seed, 2) for seed in count(1, 2))), 2)
+    others = islice(filter(None, (_with_people(seed, 1) for seed in count(100_001, 2))), 40)
+    _write(folder / "two", two, ("person",))
+    _write(folder / "others", others, ("person",))
     weights, seconds = _tune(folder / "two", "--keep_classes")
 
     header("Scored on", *COLUMNS)
-    row("radiators, the two rooms", *(learnt := _evaluate(folder, folder / "two", weights)))
-    row("radiators, 40 other rooms", *_evaluate(folder, folder / "others", weights))
+    row("people, the two rooms", *(learnt := _evaluate(folder, folder / "two", weights)))
+    row("people, 40 other rooms", *_evaluate(folder, folder / "others", weights))
     row("real frames, before", *(before := _evaluate(folder, _frames())))
     row("real frames, after", *(after := _evaluate(folder, _frames(), weights)))
     print(f"Training took {seconds:.0f} s.")
@@ -150,17 +151,23 @@ def _coloured(scene: Scene) -> Scene:
     return replace(scene, colors=np.random.default_rng(0).random(scene.xyz.shape, np.float32))
 
 
-def _with_radiators(seed: int, least: int) -> Scene | None:
-    """A simulated room in which only radiators get boxes, if it shows so many of them."""
+def _with_people(seed: int, least: int) -> Scene | None:
+    """A simulated room in which only people get boxes, if it shows so many of them."""
     room = furnished_room(rng := Dice(seed))
-    if sum(item.label == "radiator" for item in room.items) < least:
+    if sum(map(_is_person, room.items)) < least:
         return None
     targets = pack(room, room.items).targets  # the camera is still aimed at the furniture
     for item in room.items:
-        item.label = synthetic.CLASSES[0] if item.label == "radiator" else None
+        item.label = synthetic.CLASSES[0] if _is_person(item) else None
     packed = pack(room, room.items)._replace(targets=targets)
     scene = annotate(f"room{seed}", packed, scan(rng, packed))
     return scene if len(scene.boxes) >= least and np.ptp(scene.xyz, axis=0).max() < 8 else None
+
+
+def _is_person(item: Item) -> bool:
+    """Things without a class have no name either, but all people have one footprint."""
+    someone = person(Dice(0))
+    return (item.w, item.d) == (someone.w, someone.d)
 
 
 def _write(
@@ -173,7 +180,7 @@ def _write(
         for split in splits:
             (folder / split).mkdir(parents=True, exist_ok=True)
             np.save(folder / split / f"{scene.name}.npy", scene.xyz)
-            truth = BoxSet(scene.boxes, scene.labels, classes)
+            truth = scene.truth(classes)
             write_box_file(folder / split / f"{scene.name}.json", truth)
 
 

@@ -11,7 +11,6 @@ from ..scenes.labels.check import check_labels
 from ..scenes.preparation import PlanOptions, carry_out
 from ..scenes.prepared import SPLITS
 from ..scenes.scene import SceneSet
-from ..utils.boxes import BoxSet
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
 from .datasets import SOURCES, DataOptions, DatasetName, Source, refuse_unused
@@ -89,7 +88,7 @@ def _draw(scenes: SceneSet, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in tqdm(scenes.names, desc="drawing", unit="scan", disable=None):
         scene = scenes.read(name)
-        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
+        truth = scene.truth(scenes.classes)
         figure = draw_scene(scene.xyz, scene.colors, None, truth, title=name, scale=scenes.scale)
         # Not <name>.png, which could be the scan itself.
         with atomic_write(folder / f"{name}.labels.png") as file:

@@ -38,6 +38,7 @@ MODERN_NETWORK = {
     "consensus_radius": 0.3,
     "seed_class_weight": 1.0,
     "seed_balance": 0.6,
+    "facing_weight": 0.5,
     "vote_spread": 0.05,
     "vote_weight": 2.0,
     "relation_weight": 0.5,

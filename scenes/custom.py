@@ -24,6 +24,7 @@ from .layouts import find_prepared
 from .preparation import Plan, PlanOptions, file_stamp, plan_copy
 from .prepared import INDEX_NAME, open_prepared
 from .scans import ScanOptions, load_scan
+from .scans.formats.sequences import sequence_files
 from .scans.options import AXES
 from .scans.upright import rotation_to_z
 from .scene import Scene, SceneSet, Split
@@ -70,6 +71,7 @@ def _open_scans(folder: Path, options: ScanOptions) -> dict[Split, SceneSet]:
     frame[:3, :3] = rotation_to_z(np.array(AXES[options.up or "z"])) * (options.metres or 1)
     splits, listed = read_splits(folder, frame)
     everything = [scan for scans in splits.values() for scan in scans.values()]
+    options.check_pose_for(len({scan.path for scan in everything}))
     used = [label for scan in everything for label in scan.truth.labels]
     if not used:
         raise InputError(_why_unlabelled(folder))
@@ -173,7 +175,8 @@ class _ScanReader:
         """Text that changes with anything that the scene is made from."""
         scan = self.scans[name]
         camera = (self.options.intrinsics, self.options.pose)
-        files = file_stamp(scan.path, *(Path(m) for m in camera if isinstance(m, str | Path)))
+        parts = sequence_files(scan.path) if scan.path.is_dir() else [scan.path]
+        files = file_stamp(*parts, *(Path(m) for m in camera if isinstance(m, str | Path)))
         labels = [asdict(scan.truth), scan.classes, self.class_indices]
         inputs = json.dumps(labels, default=np.ndarray.tolist)
         return f"{files} {self.options} {hashlib.sha256(inputs.encode()).hexdigest()}"

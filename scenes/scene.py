@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from ..utils.boxes import BoxSet
+
 Split = Literal["train", "val"]
 
 
@@ -26,6 +28,11 @@ class Scene:
     labelled_classes: np.ndarray | None = None
     facing: np.ndarray | None = None  # (M,) where each front points, like yaw; NaN for no front
     ignored: np.ndarray | None = None  # (N,) bool, points of objects too little seen to get a box
+
+    def truth(self, classes: tuple[str, ...]) -> BoxSet:
+        """Its labels, given its set's classes."""
+        facing = np.empty(0) if self.facing is None else self.facing
+        return BoxSet(self.boxes, self.labels, classes, transform=self.transform, facing=facing)
 
 
 @dataclass(frozen=True, kw_only=True)

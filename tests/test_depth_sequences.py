@@ -26,6 +26,7 @@ from scan_rooms import make_room, write_ply
 
 from votelab.engine.demo.inputs import find_scans, scans_in
 from votelab.scenes import custom
+from votelab.scenes.preparation import PlanOptions
 from votelab.scenes.scans import ScanOptions, load_scan, read_points
 from votelab.scenes.scans.formats.sequences import reader
 from votelab.scenes.source import DataOptions
@@ -271,12 +272,28 @@ def test_the_demos_results_are_no_scans_but_a_users_files_of_those_names_are(tmp
 
 
 def test_a_sequence_with_a_box_file_is_a_labelled_scan(copy, tmp_path):
-    copy("ScanNet")
+    copy("ScanNet").rename(tmp_path / "room.v2")
     table = {"label": "table", "center": [1.2, -0.8, 0.37], "size": [1.6, 0.9, 0.74], "yaw": 0}
-    (tmp_path / "ScanNet.json").write_text(json.dumps({"boxes": [table]}))
+    (tmp_path / "room.v2.json").write_text(json.dumps({"boxes": [table]}))
     (scene,) = custom.open_split(DataOptions(data_dir=tmp_path), "train")
     assert scene.boxes.tolist() == [pytest.approx([*table["center"], *table["size"], 0])]
     assert np.quantile(distance_to_surfaces(scene.xyz), 0.9) < 0.002
+
+    read = custom.open_split(DataOptions(data_dir=tmp_path), "train").read.parse
+    before = read.stamp("room.v2")
+    edit(tmp_path / "room.v2/pose/0.txt", lambda text: text + "\n")
+    assert read.stamp("room.v2") != before
+
+
+def test_one_pose_is_not_applied_to_many_labelled_frames(copy):
+    folder = copy("7-Scenes")
+    pose = (folder / "frame-000000.pose.txt").rename(folder.parent / "pose.txt")
+    for file in folder.glob("*.pose.txt"):
+        file.unlink()
+    for file in folder.glob("*.depth.png"):
+        file.with_suffix(".json").write_text('{"boxes": []}')
+    with pytest.raises(InputError, match=r"--pose is one frame's.* 8 scans"):
+        custom.plan(PlanOptions(source=folder, scan=ScanOptions(pose=pose)))
 
 
 @pytest.mark.slow

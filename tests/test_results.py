@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from votelab import synthetic
 from votelab.engine import DepthFusion, Detector, ScanOptions
 from votelab.scenes import segmenter
-from votelab.scenes.scans import load_scan
+from votelab.scenes.scans import Scan, load_scan
 from votelab.utils.boxes import BoxSet, wrap_angle
 from votelab.utils.errors import InputError
 from votelab.utils.transforms import transformed
@@ -161,3 +161,9 @@ def test_fronts_are_turned_back_from_the_frames_that_the_network_sees(room, pass
     x, y, _ = (middle - found.boxes[:, :3]).T
     errors = abs(wrap_angle(found.facing - np.arctan2(y, x)))[np.hypot(x, y) > 1.5]
     assert len(errors) > 3 and np.quantile(errors, 0.9) < 0.35
+
+
+def test_further_passes_add_no_evidence():
+    detector, evidence = Detector.load(), []
+    detector.detect(Scan(xyz=np.random.default_rng(0).random((3000, 3)) * 3), None, 5, evidence)
+    assert len(evidence) == 1

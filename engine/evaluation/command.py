@@ -162,7 +162,7 @@ def _score_files(options: EvalOptions) -> tuple[SceneSet, list[Scores], dict[str
         boxes = given.boxes
         if given.transform is not None:  # the demo levels a scan, and labels are not levelled
             boxes = reframed(boxes, given.transform, scene.transform)
-        found = replace(given, boxes=boxes, scores=scores)
+        found = replace(given.moved_to(boxes), scores=scores)
         unknown |= set(compress(given.classes, class_numbers(given.classes, scenes.classes) < 0))
         results.append(judge(Truth.of(number, scene, scenes.classes), found))
     if unknown:

@@ -29,8 +29,7 @@ class Truth(NamedTuple):
 
     @classmethod
     def of(cls, number: int, scene: Scene, classes: tuple[str, ...]) -> "Truth":
-        objects = BoxSet(scene.boxes, scene.labels, classes, transform=scene.transform)
-        return cls(number, objects, scene.labelled_classes)
+        return cls(number, scene.truth(classes), scene.labelled_classes)
 
 
 class SceneResult(NamedTuple):

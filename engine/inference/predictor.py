@@ -71,8 +71,10 @@ class Predictor:
 
         def in_tile(views: Iterable[View]) -> tuple[BoxSet, list[TileEvidence]]:
             own: list[TileEvidence] = []
-            wanted = None if evidence is None else own
-            seen = [one for view in views for one in self._predict([(0, view)], each, wanted)]
+            seen: list[_Seen] = []
+            for view in views:
+                wanted = None if evidence is None or seen else own
+                seen += self._predict([(0, view)], each, wanted)
             return _of_tile(seen, steps), own
 
         results = (side_by_side if self.device.type == "cpu" else map)(in_tile, tiles)
@@ -108,7 +110,7 @@ class Predictor:
                 boxes_out, facing = view.boxes_out(boxes), view.facing_out(facing)
                 found = BoxSet(boxes_out, class_ids, self.card.classes, scores, facing=facing)
                 seen[place] = _Seen(scan, view, found)
-                if evidence is not None and explained is not None and not view.quarter_turns:
+                if evidence is not None and explained is not None:
                     evidence.append(_in_the_scan(explained, row, proposals, view))
         return [seen[place] for place in range(len(batch))]
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...scenes.scene import SceneSet
-from ...utils.boxes import BoxSet
 from ...utils.drawing import draw_scene
 from ..evaluation.scoring import Scores
 
@@ -53,7 +52,7 @@ class Board:
             scenes[result.scene],
             result.found.take(result.comparison.scores > DRAWN_SCORE),
         )
-        truth = BoxSet(scene.boxes, scene.labels, scenes.classes)
+        truth = scene.truth(scenes.classes)
         picture = draw_scene(scene.xyz, scene.colors, found, truth, scene.name, scale=scenes.scale)
         self.writer.add_image("validation scene", np.array(picture), epoch, dataformats="HWC")
 

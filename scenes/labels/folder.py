@@ -12,7 +12,7 @@ import numpy as np
 from ...utils.boxes import BoxSet
 from ...utils.errors import InputError
 from ...utils.outputs import OutputFolder
-from ..scan_folder import scan_files, visible_files
+from ..scan_folder import scan_files, scan_stem, visible_files
 from .box_file import load_json
 from .labelcloud import SETTINGS_NAME, is_labelcloud, read_settings
 from .reader import FORMATS, is_box_file, read_labels
@@ -46,7 +46,7 @@ def read_label_folder(
         if key in scans:
             file = _only(files, f"{scans[key][0]} could be labelled by")
             scan = _only(_likeliest(scans.pop(key)), f"{file} could belong to")
-            labelled[scan.stem] = LabelledScan(scan, *read_labels(file, frame, roots))
+            labelled[scan_stem(scan)] = LabelledScan(scan, *read_labels(file, frame, roots))
             if OutputFolder(file.parent, "demo").may_replace(file.name):
                 uncorrected.append(file.name)
         elif _needs_a_scan(files[0]):
@@ -73,7 +73,7 @@ def has_labelled_scans(folder: Path) -> bool:
 
 
 def find_label_file(folder: Path, scan: Path) -> Path:
-    files = _label_files(folder).get(name_key(scan.stem))
+    files = _label_files(folder).get(name_key(scan_stem(scan)))
     if not files:
         raise InputError(f"{folder} has no label file named as {scan.name} is. {FORMATS}")
     return _only(files, f"{scan} could be labelled by")
@@ -121,7 +121,7 @@ def _is_text_label(file: Path) -> bool:
 def _by_key(files: list[Path]) -> dict[str, list[Path]]:
     groups = defaultdict(list)
     for file in files:
-        groups[name_key(file.stem)].append(file)
+        groups[name_key(scan_stem(file))].append(file)
     return dict(groups)
 
 
