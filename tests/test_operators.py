@@ -19,7 +19,8 @@ from votelab.pointnet2.boxes import box_counts
 from votelab.pointnet2.orthogonal import orthogonalise
 from votelab.pointnet2.pooling import weighted_sum
 
-OPERATORS = sorted(name for name in torch.ops.votelab if name != "name")
+# test_sparse.py checks the sparse ones.
+OPERATORS = sorted(op for op in torch.ops.votelab if op != "name" and not op.startswith("sparse_"))
 
 
 class Layers(torch.nn.Module):

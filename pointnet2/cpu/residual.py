@@ -13,7 +13,7 @@ from .dense import NO_NORM, TILE, check_channels, folded, map_rows, stacked
 from .launch import borrowing, contracted, share, thread_count, threaded
 from .pooling import rise
 from .products import PANEL, multiply, scratch, transposed, whole_panels
-from .vectors import add_to, larger, load, store_within
+from .vectors import add_to, larger, load, load_within, store_within
 
 
 def pooling_layer(
@@ -136,8 +136,8 @@ def _finish_block(
     _add(change, out)
 
 
-@contracted
+@borrowing
 def _add(values: ndarray, total: ndarray) -> None:
-    flat_values, flat_total = values.ravel(), total.ravel()
-    for i in range(len(flat_total)):
-        flat_total[i] += flat_values[i]
+    for i in range(len(total)):
+        for c in range(0, total.shape[1], PANEL):
+            store_within(total, i, c, load_within(total, i, c) + load_within(values, i, c))

@@ -13,6 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..reference import FARTHEST
+from .bfloat import as_array
 from .grid import bounds, cell_of, unpadded_size, widened
 from .launch import borrowing, exact, threaded
 from .masks import farthest, lowest_bit, squared_distances, squared_length, where_equal, where_less
@@ -30,7 +31,10 @@ SPREAD = np.array([int("00".join(f"{cell:b}"), 2) for cell in range(CELLS)], np.
 
 def sample_farthest(xyz: Tensor, count: int) -> Tensor:
     picks = torch.zeros(len(xyz), count, dtype=torch.int32)
-    _sample_batch(xyz, picks)
+    if len(xyz) == 1:  # which spares detection the compiling of a loop over threads
+        _sample(as_array(xyz)[0], as_array(picks)[0])
+    else:
+        _sample_batch(xyz, picks)
     return picks
 
 
