@@ -43,7 +43,7 @@ MODERN_NETWORK = {
     "vote_weight": 2.0,
     "relation_weight": 0.5,
 }
-SIMULATED_SCENES = 2_700
+SIMULATED_SCENES = 3_000
 MODERN_AUGMENTATION = Augmentation(flip_y=0.5, quarter_turns=0.5, resize=0.1, mosaic=True)
 MODERN_SCHEDULE = Schedule(
     max_epoch=None,
