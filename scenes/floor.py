@@ -136,7 +136,7 @@ def _index_along(values: np.ndarray, middle: float, edge: float, indices: np.nda
         low, high = min(low, index), max(high, index)
     for i in range(len(values)):
         indices[i] += BORDER - low
-    return high - low + 2 * BORDER + 1
+    return int(high - low) + 2 * BORDER + 1
 
 
 def _level_surfaces(

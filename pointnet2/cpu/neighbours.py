@@ -106,7 +106,7 @@ def _query(
         start, stop = np.int64(starts[cells[i]]), np.int64(starts[cells[i] + np.uint32(1)])
         while start < stop:
             distances = squared_distances(columns, start, xyz[i, 0], xyz[i, 1], xyz[i, 2])
-            mask = where_less(distances, limit) & (1 << min(stop - start, LANES)) - 1
+            mask = where_less(distances, limit) & (1 << min(int(stop - start), LANES)) - 1
             waiting = _list_bits(mask, np.int64(i) << 32 | start, hits, waiting)
             if waiting >= HITS:
                 _join(hits, waiting, reaching, found, counts)

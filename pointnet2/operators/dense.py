@@ -79,7 +79,8 @@ def dense_training_backward(
     first_only=True,
 )
 def _dense_training(has_bias: bool, backend: str, x: Tensor, *others: Any) -> Any:
-    d_x, d_weight, d_vectors = dense_training_backward(backend, x, *others, x.requires_grad)
+    arguments: Any = *others, x.requires_grad
+    d_x, d_weight, d_vectors = dense_training_backward(backend, x, *arguments)
     d_gain, d_offset, d_bias = d_vectors.unbind()
     of_the_map = d_x if x.requires_grad else None, d_weight, d_bias if has_bias else None
     return None, *of_the_map, d_gain, d_offset, None
