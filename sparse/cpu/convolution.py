@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...pointnet2.cpu.launch import borrowing, contracted, share, thread_count, threaded
-from ...pointnet2.cpu.products import multiply, paired, scratch
+from ...pointnet2.cpu.products import as_right, multiply, paired, right_room, scratch
 from ...pointnet2.cpu.rows import activate
 from ...pointnet2.cpu.vectors import HAS_BFLOAT16, LANES, add_to, load, store
 
@@ -108,8 +108,7 @@ def _convolve(
 ) -> None:
     """Write the rows of `out` from `first` to `last`."""
     slices, depth, width = kernel.shape
-    rows, matrix = scratch(CHUNK, depth, operand.dtype), scratch(depth, width, operand.dtype)
-    room = scratch(depth // 2, width, np.int32)
+    rows, room = scratch(CHUNK, depth, operand.dtype), right_room(depth, width, operand)
     products, sums = scratch(CHUNK, width), scratch(TILE, width)
     for top in range(first, last, TILE):
         height = min(TILE, last - top)
@@ -118,8 +117,7 @@ def _convolve(
             start, stop = _pairs_of_tile(outputs, starts[k], starts[k + 1], top, top + height)
             if start == stop:
                 continue
-            _copy(kernel[k], matrix)
-            right = paired(matrix, depth, room)[:, :width]
+            right = as_right(kernel[k], room)
             for at in range(start, stop, CHUNK):
                 end = min(at + CHUNK, stop)
                 _gather(x, inputs[at:end], rows)
@@ -174,13 +172,6 @@ def _pairs_of_tile(outputs: ndarray, start: int, stop: int, top: int, bottom: in
     """Those of the pairs from `start` to `stop` that lead to the rows from `top` to `bottom`."""
     rows = outputs[start:stop]
     return start + np.searchsorted(rows, top), start + np.searchsorted(rows, bottom)
-
-
-@borrowing
-def _copy(source: ndarray, tile: ndarray) -> None:
-    for i in range(len(source)):
-        for c in range(0, source.shape[1], LANES):
-            store(tile, i, c, load(source, i, c))
 
 
 @borrowing
