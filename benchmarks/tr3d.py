@@ -41,7 +41,9 @@ def coloured_rooms() -> dict[str, Tensor]:
     """Each is a batch of one."""
     if folder := samples():
         scans = {name: load_scan(folder / f"labelled/val/{name}.ply") for name in REAL_ROOMS}
-        rooms = {name: np.hstack([scan.xyz, scan.colors]) for name, scan in scans.items()}
+        rooms = {
+            name: np.hstack([scan.xyz, np.asarray(scan.colors)]) for name, scan in scans.items()
+        }
     else:
         xyz = synthetic.simulate_room(1).xyz
         rooms = {"simulated": np.hstack([xyz, np.full_like(xyz, 0.5)])}

@@ -68,7 +68,10 @@ def convolve_backward(
 @gradient_of(convolve, keep=lambda inputs, output: (*inputs[:6], inputs[8]))
 def _convolve(backend: str, x: Tensor, kernel: Tensor, *rest: Any) -> Any:
     wanted = [x.requires_grad, kernel.requires_grad]
-    d_x, d_kernel = convolve_backward(backend, x, kernel, *rest, wanted)
+    inputs, outputs, starts, bfloat16, d_out = rest
+    d_x, d_kernel = convolve_backward(
+        backend, x, kernel, inputs, outputs, starts, bfloat16, d_out, wanted
+    )
     return None, d_x if wanted[0] else None, d_kernel if wanted[1] else None, *[None] * 6
 
 
