@@ -29,6 +29,12 @@ def test_arm3d_trains_alone_in_another_detector():
     assert names["features"].grad.abs().sum() > 0
 
 
+def test_the_sparse_example_runs():
+    names = {}
+    exec(python_blocks("tr3d.md")[0], names)
+    assert names["features"].shape == (len(names["sites"]), 64) and names["y"].sites.stride == 4
+
+
 def test_the_library_example_runs():
     names = {}
     exec("\n".join(python_blocks("detecting.md")), names)
