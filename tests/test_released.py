@@ -24,6 +24,7 @@ from votelab.engine import Detector, recipes
 from votelab.engine.checkpoints import read_checkpoint, restore
 from votelab.engine.training import parse_flags
 from votelab.engine.training.optimizers import Muon
+from votelab.engine.training.resuming import MAY_CHANGE, run_flags
 from votelab.engine.training.step import Step
 from votelab.scenes.batches import Batch
 from votelab.scenes.labels.box_file import read_box_file
@@ -124,6 +125,15 @@ def test_a_stopped_run_resumes_with_its_own_settings(stored, monkeypatch, run):
     assert kept == before.training["settings"] | {"max_epoch": 2}
     # Three steps were taken before it stopped, and the optimiser counts on from them.
     assert after.training["optimizers"][-1]["state"][0]["step"] == 4
+
+
+@pytest.mark.parametrize("run", ["modern", "paper"])
+def test_a_stored_run_owes_no_setting_to_todays_defaults(stored, run):
+    card, _, training = read_checkpoint(stored / run / "checkpoint.tar")
+    today = run_flags(parse_flags(["--config", f"{run}/run.json"]))
+    # Its number of epochs overrules the first two, and all weights get today's floor.
+    free = {"scene_budget", "min_epochs", "floor", *MAY_CHANGE}
+    assert today.keys() - training["settings"].keys() - card.model.keys() - free == set()
 
 
 @pytest.mark.parametrize(("run", "epochs"), [("modern", 2000), ("paper", 250)])

@@ -67,6 +67,7 @@ SHARED: Flags = {
     "head_width": 128,
     "class_weight": 1.0,
 }
+INPUTS: Flags = {"pad_views": True, "fixed_size": True, "as_stored": False}
 PAIRS: Flags = {"num_pairs": 8, "pairing": "random", "relation_kinds": "both"}
 ARM3D: Flags = {"objectness_module": True, "relation_attention": True, "replace_objectness": True}
 RELATION_LOSS = ("semantic_weights", "spatial_weights", "spatial_label", "relation_loss")
@@ -84,7 +85,7 @@ def upgrade_card(card: Flags, settings: Flags) -> Flags:
     loss = {flag: value for flag, value in _plain(settings).items() if flag in RELATION_LOSS}
     return card | {
         "model": _model(_plain(card["model"]), card["recipe"], card["inputs"]["use_color"]) | loss,
-        "inputs": _plain(card["inputs"]),
+        "inputs": _plain(card["inputs"]) | INPUTS,
         "dataset": _dataset(card["dataset"], card["classes"]),
         "quarter_turns": (card["dataset"], card["recipe"]) != ("sunrgbd", "paper"),
     }
@@ -109,7 +110,11 @@ def upgrade_flags(flags: Flags) -> Flags:
         "freeze_norms": False,
         "output_rate": 1.0,
         "mosaic": False,
-        "pad_views": True,
+        "slow_parts": (),
+        "clip_norm": 0.0,
+        "shift": 0.0,
+        "drop_points": 0.0,
+        **INPUTS,
     }
     if flags["dataset"] == "synthetic" and not (flags["train_scenes"] or flags.get("data_dir")):
         added["train_scenes"] = 2_000
