@@ -36,11 +36,8 @@ class Convolution(nn.Module):
 
     def forward(self, x: SparseTensor, activation: Tensor | None = None) -> SparseTensor:
         """`activation` is what `BatchNorm.activation` gives. It is applied in the same pass."""
-        if x.features.shape != (len(x.sites), self.inputs):  # kernels check no bounds
-            raise ValueError(
-                f"a layer for {self.inputs} channels on {len(x.sites)} sites was given "
-                f"features of {tuple(x.features.shape)}"
-            )
+        if (channels := x.features.shape[1]) != self.inputs:  # kernels check no bounds
+            raise ValueError(f"a layer for {self.inputs} channels was given {channels}")
         sites, pairs = self.connect(x.sites)
         return SparseTensor(sites, _convolve(x.features, self.slices, pairs, activation))
 

@@ -13,6 +13,11 @@ class SparseTensor:
     sites: Sites
     features: Tensor  # (N, C), a row for each site
 
+    def __post_init__(self) -> None:
+        if self.features.shape[:-1] != (len(self.sites),):  # kernels check no bounds
+            shape = tuple(self.features.shape)
+            raise ValueError(f"{len(self.sites)} sites need a row each, but features are {shape}")
+
     def with_features(self, features: Tensor) -> "SparseTensor":
         return SparseTensor(self.sites, features)
 

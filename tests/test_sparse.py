@@ -190,6 +190,12 @@ def test_pooling_passes_a_nan_on(either_way):
     assert str(pooled.tolist()) == "[[nan, nan, -inf]]"
 
 
+def test_features_that_are_not_a_row_for_each_site_are_refused():
+    x = random_tensor(0, 10, 3)
+    with pytest.raises(ValueError, match="a row each"):
+        max_pool(x.with_features(x.features[:-1]))
+
+
 def test_features_of_another_width_are_refused():
     with pytest.raises(ValueError, match="for 4 channels"):
         Convolution(4, 4)(random_tensor(0, 10, 3))
