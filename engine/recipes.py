@@ -129,8 +129,4 @@ def _network(config: TrainConfig, source: Source, flags: dict[str, Any]) -> Part
 
 
 def _inputs(inputs: InputConfig, weights: Card | None) -> InputConfig:
-    """Initial weights go on getting the channels that they were trained on."""
-    if weights is None:
-        return inputs
-    flags = ["use_color", "height"] + ["color_scale", "color_mean"] * weights.inputs.use_color
-    return updated(inputs, {flag: getattr(weights.inputs, flag) for flag in flags})
+    return inputs if weights is None else inputs.with_channels_of(weights.inputs)

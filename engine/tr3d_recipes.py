@@ -132,4 +132,4 @@ def _with_channels_of(weights: Card | None, source: Source, inputs: InputConfig)
     if weights is None:
         return inputs
     use_color = weights.inputs.use_color and not source.simulated  # whose rooms have none
-    return replace(inputs, use_color=use_color, height=weights.inputs.height)
+    return replace(inputs.with_channels_of(weights.inputs), use_color=use_color)

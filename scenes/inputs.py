@@ -88,6 +88,13 @@ class InputConfig:
             return self
         return replace(self, as_stored=False, fixed_size=False, voxel_size=BENCHMARK_SPACING)
 
+    def with_channels_of(self, other: "InputConfig") -> Self:
+        """Initial weights go on getting the channels that they were trained on."""
+        config = replace(self, use_color=other.use_color, height=other.height)
+        if not other.use_color:
+            return config
+        return replace(config, color_scale=other.color_scale, color_mean=other.color_mean)
+
     @property
     def finds_floor(self) -> bool:
         return self.floor == "surface" or (self.floor == "auto" and self.voxel_size > 0)

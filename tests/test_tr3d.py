@@ -196,6 +196,23 @@ def test_coloured_weights_see_a_colourless_scan_as_grey_and_keep_classes_by_name
     torch.testing.assert_close(ours.sites.codes, theirs.sites.codes)
 
 
+def test_weights_for_axis_aligned_boxes_can_learn_to_turn_them():
+    turned = scenes_of(cloud(900), boxes=([1, 1, 0.4, 1.2, 0.4, 0.8, 0.5],), oriented=True)
+    _, network, batch = built(scenes=turned)
+    network.adapt_from(built()[1])
+    loss_terms(network, network(batch.points), batch.targets)["loss"].backward()
+    assert network.head.box.bias.grad.all()
+
+
+def test_every_recipe_gives_initial_weights_the_colours_that_they_knew(tmp_path):
+    config, network, _ = built("--use_color --color_scale 2 --color_mean 1,1,1")
+    write_weights(tmp_path / "weights", make_card(config, SCENES), network.state_dict())
+    for recipe in "paper", "modern", "fine_tune":
+        flags = f"--init_from {tmp_path / 'weights'} --dataset custom --recipe {recipe}"
+        inputs = configured(flags).inputs
+        assert (inputs.use_color, inputs.color_scale, inputs.color_mean) == (True, 2, (1, 1, 1))
+
+
 @pytest.mark.parametrize(
     ("dataset", "passes", "points", "changes", "coarse"),
     [
@@ -211,7 +228,6 @@ def test_coloured_weights_see_a_colourless_scan_as_grey_and_keep_classes_by_name
     ],
 )
 def test_the_published_recipe_is_the_default(dataset, passes, points, changes, coarse):
-
     config = configured(f"{SMALL} --dataset {dataset}")
     inputs, moves, flags = config.inputs, config.augmentation, flags_of(config)
     expected = {"recipe": "paper", "precision": "fp32", "optimizer": "adamw", "batch_size": 16}

@@ -18,7 +18,14 @@ from ...utils.settings import flags_of
 from ...utils.targets import Targets
 from ..backbones.sparse_resnet import SparseResNet
 from ..draws import default_keys
-from ..heads.anchor_free import AnchorFreeHead, Positives, Predictions, SiteLayers, decode
+from ..heads.anchor_free import (
+    INITIAL_SPREAD,
+    AnchorFreeHead,
+    Positives,
+    Predictions,
+    SiteLayers,
+    decode,
+)
 from ..interface import DetectionModel, Proposals, Task
 from ..losses import Mean
 from ..relation import RELATION_MODULE, RelationLoss, Relations, relate
@@ -136,6 +143,8 @@ class TR3D(DetectionModel):
     def adapt_from(self, source: DetectionModel) -> list[str]:
         """Weights that took colours go on as if every point of a colourless scan were grey."""
         fresh = super().adapt_from(source)
+        if self.task.oriented and not source.task.oriented:  # a yaw's code cannot learn from zero
+            nn.init.normal_(self.head.box.weight[-2:], std=INITIAL_SPREAD)
         if isinstance(source, TR3D) and self.backbone.marks_points != source.backbone.marks_points:
             ours, theirs = (model.backbone.stem.conv.slices.detach() for model in (self, source))
             if self.backbone.marks_points:

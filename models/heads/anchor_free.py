@@ -18,6 +18,7 @@ from ..layers import OutputLayer
 from ..losses import Mean
 
 PRIOR_LOGIT = -4.59512  # of a score of 0.01
+INITIAL_SPREAD = 0.01  # of the output layers' weights
 FOCAL_ALPHA = 0.25
 MOST_EXPONENT = 8.0  # no side or ratio of sides overflows
 LEAST_SITES = 27  # that a level has in any scene, since one site generates so many
@@ -90,8 +91,8 @@ class AnchorFreeHead(SiteLayers):
         super().__init__(width, task)
         self.config = config
         self.register_buffer("levels", _class_levels(task, config), persistent=False)
-        nn.init.normal_(self.box.weight, std=0.01)
-        nn.init.normal_(self.classes.weight, std=0.01)
+        nn.init.normal_(self.box.weight, std=INITIAL_SPREAD)
+        nn.init.normal_(self.classes.weight, std=INITIAL_SPREAD)
         nn.init.constant_(self.classes.bias, PRIOR_LOGIT)
 
     def assign_targets(self, predicted: Predictions, targets: Targets) -> Positives:
