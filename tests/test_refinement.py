@@ -10,6 +10,7 @@ from building import ROOMS, batch_of, configured, loss_terms, network_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from votelab.engine.training.start import make_card
 from votelab.models import Proposals
 from votelab.models.heads import Assignment
 from votelab.models.proposals import seed_targets
@@ -92,6 +93,58 @@ def test_a_new_second_look_changes_boxes_far_less_than_a_new_head_and_every_weig
     assert {"iou", "first_iou", "facing"} <= terms.keys()
     terms["loss"].backward()
     assert [name for name, p in network.named_parameters() if not p.grad.any()] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "oriented"),
+    [
+        ("--relation arm3d", False),
+        ("--relation arm3d --head binned --first_weight 0", True),
+        ("--relation 3drm --head binned --model boxnet", False),
+    ],
+)
+def test_no_parameter_is_left_out_of_a_step_as_several_processes_require(flags, oriented):
+    config = configured(f"--refinement second_look --num_point 4096 {flags}")
+    scenes = replace(ROOMS, oriented=oriented)
+    card = make_card(config, scenes)
+    card = replace(card, other_classes=("crate",), mean_sizes=(*card.mean_sizes, (1, 1, 1)))
+    network, batch = card.build(), batch_of(config, [0], scenes)
+    with plain_layers():
+        output = network(batch.points)
+    loss_terms(network, output, batch.targets)["loss"].backward()
+    assert [n for n, p in network.named_parameters() if p.grad is None] == []
+    assert all(p.grad.isfinite().all() for p in network.parameters())
+    assert oriented or not output.proposals.boxes[..., 6].any()
+
+
+@pytest.mark.parametrize("head", ["direct", "binned"])
+def test_its_losses_do_not_depend_on_where_the_room_lies(head):
+    config = configured(f"--refinement second_look --head {head} --num_point 4096")
+    network, (points, _, targets) = network_of(config), batch_of(config, [0])
+    output, shift = network(points), torch.tensor([30.0, -20, 0, 0, 0, 0, 0])
+    on_seeds = seed_targets(output.seeds, targets, 0)
+    assigned = network.assigner.assign_targets(output.clusters, on_seeds, targets)
+    here = network.second_look.loss(output.look, {}, assigned, targets)
+    there = network.second_look.loss(
+        output.look._replace(frames=output.look.frames + shift),
+        {},
+        assigned._replace(boxes=assigned.boxes + shift),
+        targets._replace(boxes=targets.boxes + shift),
+    )
+    assert here["center"].total > 0
+    torch.testing.assert_close(there, here, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("head", "relation"), [("direct", "3drm"), ("binned", "none")])
+@torch.no_grad()
+def test_trained_weights_lose_nothing_by_a_new_second_look(head, relation):
+    config = configured(flags := f"--num_point 4096 --head {head}")
+    source = network_of(config)
+    target = network_of(configured(f"{flags} --relation {relation} --refinement second_look"))
+    target.adapt_from(source)
+    points = batch_of(config, [0]).points
+    before, after = (network.eval()(points).proposals for network in (source, target))
+    torch.testing.assert_close(after[:3], before[:3], atol=1e-4, rtol=1e-4)
 
 
 def test_ignored_points_are_taught_neither_as_objects_nor_as_background():

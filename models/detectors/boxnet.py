@@ -226,6 +226,12 @@ class BoxNet(DetectionModel):
             return {}
         return {"seed_class": self.seed_classes.loss(output.seed_logits, on_seeds, targets)}
 
+    def adapt_from(self, source: DetectionModel) -> list[str]:
+        fresh = super().adapt_from(source)
+        if self.second_look is not None and getattr(source, "second_look", None) is None:
+            self.second_look.start_as(self.head)
+        return fresh
+
     def explain(self, output: Stages) -> Evidence:
         votes, relations = output.votes, output.relations
         if relations is None or relations.weights is None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...pointnet2 import Dense
 from ...utils.errors import require_at_least
 from ...utils.targets import Targets
-from ..adaptation import Axis
+from ..adaptation import Axis, copy_weights
 from ..interface import Proposals, Task
 from ..layers import OutputLayer
 from ..losses import Mean, cross_entropy, mean_where
@@ -33,6 +33,8 @@ class Head(nn.Module):
             require_at_least(0, self, *(field.name for field in fields(self)))
 
     scores_by_class = True
+    absolute_outputs: tuple[str, ...] = ("objectness",)  # the kinds that no prior is added to
+    matches_centres = False  # whether its loss looks among the scene's objects for the nearest
 
     def __init__(self, inputs: Sequence[str], task: Task, objectness: bool, config: Config) -> None:
         """`inputs` names each feature. Without `objectness`, another module predicts it."""
@@ -88,6 +90,14 @@ class Head(nn.Module):
         last = cast(OutputLayer, self.mlp[-1])
         last.weight.data.mul_(0.1)
         last.bias.data.zero_()
+
+    def start_as(self, first: "Head") -> None:
+        """Repeat the answer of `first`, given its features, and its proposals as the prior."""
+        copy_weights(first, self)
+        last = cast(OutputLayer, self.mlp[-1])
+        for row, name in enumerate(last.named_axes["bias"].names):
+            if name.partition(":")[0] not in self.absolute_outputs:
+                last.weight.data[row], last.bias.data[row] = 0, 0
 
     def reported(self, proposals: Proposals) -> Proposals:
         """With the task's own classes alone. Objects of any other count as background."""

@@ -37,6 +37,8 @@ class BinnedHead(Head):
     config: Config
     mean_sizes: Tensor
     scores_by_class = False  # as published
+    absolute_outputs = "objectness", "size_template", "size_residual"
+    matches_centres = True
 
     def __init__(self, inputs: Sequence[str], task: Task, objectness: bool, config: Config) -> None:
         super().__init__(inputs, task, objectness, config)

@@ -4,8 +4,9 @@ It sees where the points lie in that box, and then attends to the seeds and to t
 the nearer the more. A second head corrects the box in the box's own frame.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -70,6 +71,15 @@ class SecondLook(nn.Module):
         self.layers = nn.ModuleList(Layer(seed_width, width) for _ in range(config.look_layers))
         head.start_from_the_prior()
 
+    def start_as(self, first: Head) -> None:
+        """Change nothing of a trained head's proposals, until training finds a reason to."""
+        self.head.start_as(first)
+        branches = [self.describe[-1]]
+        for layer in cast(Iterable[Layer], self.layers):
+            branches += layer.seeds.out, layer.others.out, layer.mlp[-1]
+        for branch in branches:
+            nn.init.zeros_(cast(Linear, branch).weight)
+
     def forward(self, xyz: Tensor, seeds: Seeds, features: Tensor, first: Proposals) -> Look:
         """Given the (B, N, 3) cloud, and the (B, K, C) features that led to the first boxes."""
         centres, sizes, yaw = first.boxes.detach().split([3, 3, 1], dim=-1)
@@ -95,7 +105,8 @@ class SecondLook(nn.Module):
     ) -> dict[str, Mean]:
         """Its own terms, and then those of the first head."""
         local = assigned._replace(boxes=look.in_the_frames(assigned.boxes))
-        means = self.head.loss(look.proposals, look.box_code, local, targets)
+        proposals = look.in_the_scene() if self.head.matches_centres else look.proposals
+        means = self.head.loss(proposals, look.box_code, local, targets)
         for name, mean in of_first.items():
             means[f"first_{name}"] = mean._replace(weight=mean.weight * self.first_weight)
         return means
