@@ -189,3 +189,10 @@ def test_only_classes_that_were_labelled_with_a_front_get_one(oriented, expected
     proposals = Proposals(torch.full((1, 3, 7), 0.2), None, torch.eye(3)[None])
     found = facing.decode(vector.expand(1, 3, 2), proposals)
     np.testing.assert_allclose(found[0], [expected, math.nan, math.nan], atol=1e-6)
+
+
+def test_new_labels_can_give_a_front_to_a_class_that_the_initial_weights_denied_one():
+    source, target = network_of(LOOKING), network_of(LOOKING)
+    source.facing.has_front.data[:2] = torch.tensor([8.0, -8.0])
+    target.adapt_from(source)
+    assert target.facing.has_front[:2].tolist() == [8, 0]

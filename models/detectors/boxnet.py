@@ -230,6 +230,8 @@ class BoxNet(DetectionModel):
         fresh = super().adapt_from(source)
         if self.second_look is not None and getattr(source, "second_look", None) is None:
             self.second_look.start_as(self.head)
+        if self.facing is not None:
+            self.facing.reconsider()
         return fresh
 
     def explain(self, output: Stages) -> Evidence:

@@ -34,6 +34,10 @@ class Facing(nn.Module):
         # Each is a kind of its own, so that a new class does not take after the old ones.
         self.named_axes = {"has_front": Axis(0, [f"{class_key(name)}:front" for name in classes])}
 
+    def reconsider(self) -> None:
+        """Let new labels give a front to a class that had none. Brief runs move logits little."""
+        self.has_front.data.clamp_(min=0)
+
     def forward(self, features: Tensor, frames: Tensor | None) -> Tensor:
         """(B, K, 2) vectors, from features that may describe each proposal in a box's frame."""
         vectors = self.mlp(features)
