@@ -36,14 +36,14 @@ MODERN_NETWORK = {
     "cluster_sampling": "foreground_fps",
     "cluster_neighbours": 32,
     "consensus_radius": 0.3,
-    "seed_class_weight": 1.0,
-    "seed_balance": 0.6,
-    "facing_weight": 0.5,
+    "seed_class_weight": 2.0,
+    "seed_balance": 0.75,
+    "facing_weight": 0.1,
     "vote_spread": 0.05,
     "vote_weight": 2.0,
     "relation_weight": 0.5,
 }
-SIMULATED_SCENES = 3_000
+SIMULATED_SCENES = 3_200
 MODERN_AUGMENTATION = Augmentation(flip_y=0.5, quarter_turns=0.5, resize=0.1, mosaic=True)
 MODERN_SCHEDULE = Schedule(
     max_epoch=None,

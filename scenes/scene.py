@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ..utils.boxes import BoxSet
+if TYPE_CHECKING:
+    from ..utils.boxes import BoxSet
 
 Split = Literal["train", "val"]
 
@@ -29,8 +30,10 @@ class Scene:
     facing: np.ndarray | None = None  # (M,) where each front points, like yaw; NaN for no front
     ignored: np.ndarray | None = None  # (N,) bool, points of objects too little seen to get a box
 
-    def truth(self, classes: tuple[str, ...]) -> BoxSet:
+    def truth(self, classes: tuple[str, ...]) -> "BoxSet":
         """Its labels, given its set's classes."""
+        from ..utils.boxes import BoxSet  # here, so that naming a set's classes loads no PyTorch
+
         facing = np.empty(0) if self.facing is None else self.facing
         return BoxSet(self.boxes, self.labels, classes, transform=self.transform, facing=facing)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = ["CLASSES", "MEAN_SIZES", "SOURCE", "open_split", "simulate_room"]
 
-DEFAULT_COUNTS = {"train": 3000, "val": 100}
+DEFAULT_COUNTS = {"train": 3200, "val": 100}
 PREFIX = "room_"
 
 

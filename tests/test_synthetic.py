@@ -141,11 +141,11 @@ def test_noise_blends_a_repeating_grid():
 
 def test_splits_are_disjoint_and_free_at_any_size():
     train, val = open_split("train"), open_split("val", 5000)
-    assert (len(train), len(open_split("val"))) == (3000, 100)
+    assert (len(train), len(open_split("val"))) == (3200, 100)
     assert not set(train.names) & set(val.names)
     huge = open_split("train", 10**9)
     assert len(pickle.dumps(huge)) < 2000
-    assert list(huge.names[:3000]) == list(train.names)
+    assert list(huge.names[:3200]) == list(train.names)
     assert huge[-1].name == "room_1999999998"
 
 
