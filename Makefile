@@ -21,11 +21,9 @@ benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/parts.py
 	$(BIN)/python benchmarks/speed.py
 
-# Trains the bundled weights again, into log_bundled/, on 12 GB of rooms. It resumes.
+# Trains the bundled weights again, into log_bundled/. It resumes.
 weights: .venv/installed
-	$(BIN)/python prepare.py --dataset synthetic --data_dir data/bundled \
-		--train_scenes 24000 --val_scenes 200
-	$(BIN)/torchrun --nproc_per_node 2 train.py --config benchmarks/bundled.toml
+	$(BIN)/python train.py --config benchmarks/bundled.toml
 
 # mypy needs the root to be called votelab, as it is once installed.
 lint: .venv/installed-dev

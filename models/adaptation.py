@@ -14,6 +14,7 @@ from torch import Tensor, nn
 class Axis(NamedTuple):
     dim: int  # 0 for outputs, 1 for inputs
     names: Sequence[str]  # one for each index, such as "class:chair"; they may repeat
+    handicap: float = 0.0  # taken from the value that a new output starts with
 
 
 def copy_weights(source: nn.Module, target: nn.Module) -> list[str]:
@@ -45,7 +46,7 @@ def _rearranged(tensor: Tensor, names: Sequence[str], wanted: Axis) -> Tensor:
         elif wanted.dim == 0:
             kind = key[0].partition(":")[0]
             if alike := [place for place, other in enumerate(kinds) if other == kind]:
-                result[index] = slices[alike].mean(dim=0)
+                result[index] = slices[alike].mean(dim=0) - wanted.handicap
     return result.movedim(0, wanted.dim)
 
 

@@ -54,6 +54,7 @@ def test_a_step_reaches_every_parameter_and_the_result_detects(flags, tmp_path):
         places = network(batch.points, keys=batch.keys).clusters.xyz[:, :60]
     batch.targets.boxes[:, :60] = torch.cat([places, torch.rand(2, 60, 4) + 0.3], dim=-1)
     batch.targets.labels[:, :60] = torch.arange(60) % 3
+    batch.targets.facing[:, :60] = torch.rand(2, 60)
 
     step = Step(network, config)
     terms = step([batch], 1e-3)

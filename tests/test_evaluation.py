@@ -31,7 +31,9 @@ def with_arm3d(tmp_path_factory):
     card = replace(card, inputs=replace(card.inputs, whole_rooms=False))  # which are never batched
     torch.manual_seed(0)
     state, first = card.build().state_dict(), "head.mlp.0.linear.weight"
-    weights[first] = torch.cat([weights[first], 3 * state[first][:, 128:]], dim=1)
+    weights[first] = torch.cat(
+        [weights[first], 3 * state[first][:, card.model["proposal_width"] :]], dim=1
+    )
     path = tmp_path_factory.mktemp("arm3d") / "model.safetensors"
     write_weights(path, card, state | weights)
     return path

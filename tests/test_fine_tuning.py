@@ -27,6 +27,8 @@ from votelab.utils.errors import InputError
 ROOMS = synthetic.open_split("val")
 QUICK = ["--num_point", 3000, "--device", "cpu", "--precision", "fp32"]
 
+KNOWN = len(synthetic.CLASSES)
+
 
 class Scramble(nn.Module):
     """A user's block with no residual."""
@@ -43,14 +45,15 @@ class Scramble(nn.Module):
 def room():
     scene = synthetic.simulate_room(rooms_with("chair", 1, least=3)[0])
     colors = np.random.default_rng(0).random(scene.xyz.shape, np.float32)
-    return replace(scene, colors=colors, instances=None, facing=None)
+    return replace(scene, colors=colors, instances=None)
 
 
 def labelled_as(*classes, rename=None):
     """One coloured room, with labels for only these classes."""
     names = [(rename or {}).get(name, name) for name in synthetic.CLASSES]
     labels = class_numbers(names, classes)[room().labels].astype(np.int64)
-    scene = replace(room(), boxes=room().boxes[labels >= 0], labels=labels[labels >= 0])
+    boxes, facing = room().boxes[labels >= 0], room().facing[labels >= 0]
+    scene = replace(room(), boxes=boxes, labels=labels[labels >= 0], facing=facing)
     sizes = np.ones((len(classes), 3))
     return replace(ROOMS, classes=classes, mean_sizes=sizes, names=["room"], read=lambda _: scene)
 
@@ -149,7 +152,7 @@ def test_the_papers_network_takes_other_classes(tmp_path):
 
     scenes = labelled_as("seat", "table", rename={"chair": "seat"})
     config, card, network = started("--precision fp32", scenes, source)
-    assert card.model["head"] == "binned" and len(network.head.mean_sizes) == 21
+    assert card.model["head"] == "binned" and len(network.head.mean_sizes) == KNOWN + 1
     terms = Step(network, config)([batch_for(config, card, scenes)], 0.001)
     assert not terms["skipped"]
 
@@ -160,7 +163,9 @@ def test_initial_weights_do_not_change_a_named_recipe(recipe):
     beside = configured(f"--recipe {recipe} --init_from bundled")
     for group in ("recipe", "inputs", "augmentation", "schedule"):
         assert getattr(beside, group) == getattr(alone, group)
-    assert name_of(beside.model) == name_of(alone.model)
+    # Weights that were trained under the named recipe bring their own network.
+    expected = read_checkpoint(None).card.name() if recipe == "modern" else name_of(alone.model)
+    assert name_of(beside.model) == expected
 
 
 def test_fine_tuning_is_gentler_than_training_from_scratch():
@@ -204,11 +209,11 @@ def test_frozen_parts_stay_as_they_are(frozen):
 def test_kept_classes_are_rehearsed_on_new_rooms_in_every_epoch():
     scenes = labelled_as("seat", "Table", rename={"chair": "seat"})
     _, card, _ = started("--keep_classes", scenes)
-    assert card.classes[:2] == ("seat", "Table") and len(card.classes) == 21
+    assert card.classes[:2] == ("seat", "Table") and len(card.classes) == KNOWN + 1
     mixed = rehearsing(scenes, card)
     own, replayed, later = mixed.in_epoch(0, 0), mixed.in_epoch(1, 0), mixed.in_epoch(1, 1)
-    assert own.labelled_classes.tolist() == [True] * 2 + [False] * 19
-    assert replayed.labelled_classes.tolist() == [False] + [True] * 20
+    assert own.labelled_classes.tolist() == [True] * 2 + [False] * (KNOWN - 1)
+    assert replayed.labelled_classes.tolist() == [False] + [True] * KNOWN
     assert replayed.name != later.name
     original = synthetic.open_split("train").read(replayed.name)
     names = [synthetic.CLASSES[label] for label in original.labels]
@@ -222,7 +227,7 @@ def test_unlabelled_objects_are_not_taught_as_background():
 
     def errors(labelled):
         complete = np.isin(synthetic.CLASSES, labelled)
-        empty = {"boxes": room().boxes[:0], "labels": room().labels[:0]}
+        empty = {"boxes": room().boxes[:0], "labels": room().labels[:0], "facing": None}
         scene = replace(room(), labelled_classes=complete, **empty)
         batch = batch_for(config, card, replace(scenes, read=lambda _: scene))
         terms = network.loss(network(batch.points), batch.targets)
@@ -287,7 +292,7 @@ def test_fine_tuning_on_new_classes_keeps_the_rest(tmp_path, names):
     tuned, before = Detector.load(tmp_path / "model.safetensors"), read_checkpoint(None).weights
     assert "seat" in tuned.classes and set(tuned.classes) <= set(names.values())
     for name, tensor in tuned.model.state_dict().items():
-        by_class = name.startswith(("seed_classes.", "head.mlp.2."))
+        by_class = any(part in name for part in ("seed_classes.", "head.mlp.2.", "has_front"))
         assert by_class or torch.equal(tensor, before[name])
 
 

@@ -80,7 +80,8 @@ def follows_the_recorded_curve(batch):
     four losses by up to 0.1% and the later ones by up to 6%.
     """
     torch.manual_seed(0)
-    step = Step(read_checkpoint(None).card.build(), configured("--precision fp32"))
+    network = read_checkpoint(RELEASED / "bundled.safetensors").card.build()
+    step = Step(network, configured("--precision fp32"))
     step.start_epoch(0.05)
     errors = abs(np.array([step([batch], 0.003)["loss"] for _ in range(20)]) / BUNDLED["curve"] - 1)
     return errors[:4].max() < 0.01 and errors.max() < 0.12

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from ...pointnet2 import gather_rows
 from ...utils.targets import IGNORED, Targets
+from ..adaptation import Axis
 from ..backbones import Seeds
 from ..interface import Task
 from ..layers import OutputLayer
@@ -39,7 +40,9 @@ class SeedClassifier(OutputLayer):
     """The class of each seed, with the background last."""
 
     def __init__(self, width: int, task: Task, loss_weight: float) -> None:
-        super().__init__(width, [*task.output_names("class"), "background"])
+        super().__init__(width, names := [*task.output_names("class"), "background"])
+        # What a new class took from the background would move the boxes of all the old ones.
+        self.named_axes["bias"] = Axis(0, names, handicap=4.0)
         self.loss_weight = loss_weight
 
     def loss(self, logits: Tensor, on_seeds: SeedTargets, targets: Targets) -> Mean:
