@@ -30,6 +30,9 @@ SCHEDULE = Schedule(
     bn_momentum=0.05,
     bn_decay_rate=1.0,
 )
+# With no new class to learn, a quicker or longer run forgets more than it gains.
+REFINING = {"learning_rate": 0.0001, "output_rate": 1.0}
+REFINING_SCENES = 800
 REFINING_EPOCHS = 25  # more would learn a few scans by heart
 
 
@@ -61,10 +64,11 @@ def refining(config: TrainConfig, scenes: SceneSet, weights: Card) -> TrainConfi
     known = class_numbers(scenes.classes, weights.classes + weights.other_classes) >= 0
     if config.recipe != "fine_tune" or not known.all():
         return config
-    flags, given = dict[str, Any](), set(config.run.given)
-    if "output_rate" not in given:
-        flags["output_rate"] = 1.0
+    given = set(config.run.given)
+    flags: dict[str, Any] = {flag: value for flag, value in REFINING.items() if flag not in given}
     if given.isdisjoint({"max_epoch", "scene_budget", "min_epochs"}):
-        epochs = config.schedule.epochs(len(scenes) * (1 + config.keep_classes))
+        budget = min(config.schedule.scene_budget, REFINING_SCENES)
+        brief = replace(config.schedule, scene_budget=budget)
+        epochs = brief.epochs(len(scenes) * (1 + config.keep_classes))
         flags["max_epoch"] = min(epochs, REFINING_EPOCHS)
     return updated(config, flags)

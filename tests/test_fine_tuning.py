@@ -181,11 +181,16 @@ def test_a_run_with_no_new_class_is_short_and_resumes_so(tmp_path):
         call("train", *data, *QUICK, "--init_from", "bundled", "--log_dir", tmp_path)
         settings = checkpoint(tmp_path)["training"]["settings"]
         assert (len(history(tmp_path)), settings["output_rate"]) == (25, 1)
+        assert settings["learning_rate"] == 0.0001
 
 
 @pytest.mark.parametrize(
     ("flags", "name"),
-    [("", "seat"), ("--recipe modern", "chair"), ("--output_rate 3 --scene_budget 99", "chair")],
+    [
+        ("", "seat"),
+        ("--recipe modern", "chair"),
+        ("--output_rate 3 --learning_rate 0.1 --scene_budget 99", "chair"),
+    ],
 )
 def test_a_new_class_or_a_given_schedule_is_not_cut_short(flags, name):
     config = configured(f"--init_from bundled {flags}")
